@@ -1,0 +1,1 @@
+//! Spouts, sinks and formats.

@@ -1,0 +1,82 @@
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, UInt32Array};
+use arrow::buffer::ScalarBuffer;
+use arrow::compute::{FilterBuilder, take};
+use arrow::datatypes::Int64Type;
+use arrow::error::ArrowError;
+
+/// Rows as Arrow columns, each row with a signed weight: +1 inserts it, and -1 retracts it.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    pub columns: Vec<ArrayRef>,
+    /// Kept apart from the columns, because there may be none.
+    pub len: usize,
+    /// `None` means that every weight is +1.
+    pub weights: Option<ScalarBuffer<i64>>,
+}
+
+impl Batch {
+    pub fn new(columns: Vec<ArrayRef>, len: usize) -> Self {
+        Self { columns, len, weights: None }
+    }
+
+    pub fn weighted(columns: Vec<ArrayRef>, weights: Vec<i64>) -> Self {
+        let len = weights.len();
+        Self { columns, len, weights: weights.iter().any(|&weight| weight != 1).then(|| weights.into()) }
+    }
+
+    #[inline]
+    pub fn weight(&self, row: usize) -> i64 {
+        self.weights.as_ref().map_or(1, |weights| weights[row])
+    }
+
+    /// The same rows and weights with other columns.
+    pub fn with_columns(&self, columns: Vec<ArrayRef>) -> Self {
+        Self { columns, len: self.len, weights: self.weights.clone() }
+    }
+
+    pub fn project(&self, columns: &[usize]) -> Self {
+        self.with_columns(columns.iter().map(|&column| self.columns[column].clone()).collect())
+    }
+
+    pub fn slice(&self, offset: usize, len: usize) -> Self {
+        let columns = self.columns.iter().map(|column| column.slice(offset, len)).collect();
+        Self { columns, len, weights: self.weights.as_ref().map(|weights| weights.slice(offset, len)) }
+    }
+
+    pub fn take(&self, rows: &UInt32Array) -> Result<Self, ArrowError> {
+        self.select(rows.len(), |column| take(column, rows, None))
+    }
+
+    /// The rows where `keep` is true, and not null.
+    pub fn filter(&self, keep: &BooleanArray) -> Result<Self, ArrowError> {
+        if keep.true_count() == self.len {
+            return Ok(self.clone());
+        }
+        let builder = FilterBuilder::new(keep);
+        let predicate = if self.columns.len() > 1 { builder.optimize() } else { builder }.build();
+        self.select(predicate.count(), |column| predicate.filter(column))
+    }
+
+    fn select(
+        &self,
+        len: usize,
+        pick: impl Fn(&dyn Array) -> Result<ArrayRef, ArrowError>,
+    ) -> Result<Self, ArrowError> {
+        let columns = self.columns.iter().map(|column| pick(column)).collect::<Result<_, _>>()?;
+        let weights = self.weights.clone().map(|weights| pick(&Int64Array::new(weights, None))).transpose()?;
+        Ok(Self { columns, len, weights: weights.map(|weights| weights.as_primitive::<Int64Type>().values().clone()) })
+    }
+
+    /// The bytes that these rows use, not counting the rest of any buffer that they share.
+    pub fn bytes(&self) -> usize {
+        let bytes = |column: &ArrayRef| match (column.as_binary_view_opt(), column.as_string_view_opt()) {
+            (Some(views), _) => 16 * views.len() + views.total_buffer_bytes_used(),
+            (_, Some(views)) => 16 * views.len() + views.total_buffer_bytes_used(),
+            _ => column
+                .data_type()
+                .primitive_width()
+                .map_or_else(|| column.get_buffer_memory_size(), |w| w * column.len()),
+        };
+        self.columns.iter().map(bytes).sum()
+    }
+}

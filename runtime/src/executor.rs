@@ -1,0 +1,170 @@
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use timely::communication::WorkerGuards;
+use tine_state::{Ledger, Txid};
+
+use crate::error::guard;
+use crate::feed::{Feed, Line, Phase};
+use crate::spout_set::SpoutSet;
+use crate::{Backlog, Clock, Error, Observer, Topology, committer, graph, system_clock, worker};
+
+#[derive(Clone)]
+pub struct Settings {
+    pub workers: usize,
+    /// Under backlog, a txid is cut when it is this old.
+    pub batch_time_max: Duration,
+    /// It is also cut when the bolts hold this much for it.
+    pub batch_bytes_max: usize,
+    /// Run a txid at once, even without input.
+    pub starts_with_txid: bool,
+    /// Run a txid when a spout ends, so that the bolts learn of it.
+    pub announces_end: bool,
+    pub clock: Clock,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            workers: std::thread::available_parallelism().map_or(1, usize::from),
+            batch_time_max: Duration::from_secs(1),
+            batch_bytes_max: 64 << 20,
+            starts_with_txid: false,
+            announces_end: false,
+            clock: system_clock(),
+        }
+    }
+}
+
+/// Something to wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Goal {
+    /// The input that was available at the last [`Executor::look_again`] is committed.
+    CaughtUp,
+    /// Every finite spout has ended, and all of its input is committed.
+    InputEnded,
+    /// This txid is committed.
+    Committed(Txid),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    pub backlog: Backlog,
+    pub rows: u64,
+}
+
+/// A running topology. Dropping it abandons whatever is not yet committed.
+pub struct Executor {
+    feed: Arc<Feed>,
+    threads: Mutex<Option<(WorkerGuards<()>, JoinHandle<()>)>>,
+}
+
+impl Executor {
+    /// Starts the workers at the txid after the ledger's last.
+    pub fn start(
+        topology: Topology,
+        ledger: Ledger,
+        observer: Box<dyn Observer>,
+        settings: Settings,
+    ) -> Result<Self, Error> {
+        let Topology { nodes, spouts } = topology;
+        let spouts = SpoutSet::new(spouts.into_iter().map(|(id, spec)| (id, nodes[id.0].name.clone(), spec)));
+        let stages = graph::stages(&nodes);
+        let (first_txid, config) = (ledger.snapshot().txid() + 1, timely::Config::process(settings.workers));
+        let feed = Arc::new(Feed::new(ledger, settings, spouts, stages.len()));
+
+        let shared = feed.clone();
+        let workers = timely::execute(config, move |timely| {
+            // Timely leaves the other workers waiting for ever if one of them panics.
+            let ran = guard("a worker", || {
+                worker::run(timely, &shared, &nodes, &stages, first_txid);
+                Ok(())
+            });
+            if let Err(error) = ran {
+                shared.enter(Phase::Failed(error));
+                timely.installed_dataflows().into_iter().for_each(|dataflow| timely.drop_dataflow(dataflow));
+            }
+        });
+        let workers = workers.map_err(Error::Start)?;
+        let shared = feed.clone();
+        let committer = std::thread::spawn(move || committer::run(&shared, observer));
+        Ok(Self { feed, threads: Mutex::new(Some((workers, committer))) })
+    }
+
+    /// Has every spout check for new input now.
+    pub fn look_again(&self) {
+        self.feed.line.lock().spouts.look_again();
+        (self.feed.waker)();
+    }
+
+    /// Waits for `goal`. Gives the txid that the goal comes to once that is known, as a narrower goal
+    /// to wait for next, or `None` once it is reached. Returns early when `patience` runs out.
+    pub fn wait(&self, mut goal: Goal, patience: Duration) -> Result<Option<Goal>, Error> {
+        let deadline = Instant::now() + patience;
+        let mut line = self.feed.line.lock();
+        loop {
+            goal = self.narrow(goal, &line);
+            match (&line.phase, goal) {
+                (_, Goal::Committed(txid)) if txid <= line.committed => return Ok(None),
+                (Phase::Failed(error), _) => return Err(error.clone()),
+                (Phase::Halted, _) => return Ok(None),
+                _ => {}
+            }
+            if self.feed.changed.wait_until(&mut line, deadline).timed_out() {
+                return Ok(Some(goal));
+            }
+        }
+    }
+
+    fn narrow(&self, goal: Goal, line: &Line) -> Goal {
+        let all_taken = match goal {
+            Goal::CaughtUp => line.spouts.caught_up(),
+            Goal::InputEnded => line.spouts.finite_ones_ended(),
+            Goal::Committed(_) => false,
+        };
+        let owes_txid = self.feed.owes_end(line) || line.wake_at_us == Some(i64::MIN);
+        if all_taken && !owes_txid { Goal::Committed(line.last_txid()) } else { goal }
+    }
+
+    pub fn progress(&self) -> Progress {
+        Progress { backlog: self.feed.line.lock().spouts.backlog(), rows: self.feed.rows_read.load(Relaxed) }
+    }
+
+    /// Why the topology stopped by itself, if it has.
+    pub fn failure(&self) -> Option<Error> {
+        match &self.feed.line.lock().phase {
+            Phase::Failed(error) => Some(error.clone()),
+            _ => None,
+        }
+    }
+
+    /// Commits what has been read, and stops.
+    pub fn stop(&self) -> Result<(), Error> {
+        self.feed.enter(Phase::Draining);
+        let mut line = self.feed.line.lock();
+        while !line.is_over() && !line.pending.is_empty() {
+            self.feed.changed.wait(&mut line);
+        }
+        drop(line);
+        self.halt();
+        self.failure().map_or(Ok(()), Err)
+    }
+
+    fn halt(&self) {
+        self.feed.enter(Phase::Halted);
+        if let Some((workers, committer)) = self.threads.lock().take() {
+            // Both report their own panics through the feed.
+            drop((workers.join(), committer.join()));
+            self.feed.ledger.abandon();
+        }
+    }
+}
+
+impl Drop for Executor {
+    fn drop(&mut self) {
+        self.halt();
+    }
+}

@@ -1,0 +1,203 @@
+//! The life of a txid: open, cut, sealed by every worker, committed.
+//!
+//! Workers pull their splits from here, and whichever finds the txid due cuts it. A txid is cut as
+//! soon as the input runs dry; under backlog it grows until it is a second old or holds too much
+//! memory. Only a few may be uncommitted at once, and that is all the backpressure there is.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+use timely::scheduling::SyncActivator;
+use tine_state::{Ledger, Txid};
+
+use crate::graph::Outcome;
+use crate::spout_set::{PositionEdits, SpoutSet};
+use crate::{Error, NodeId, Reject, Settings, Split, Transaction, Waker};
+
+/// One being read, one being finished, and one being committed.
+const UNCOMMITTED_MAX: usize = 3;
+
+pub(crate) struct Feed {
+    pub ledger: Ledger,
+    pub settings: Settings,
+    pub line: Mutex<Line>,
+    /// Signals a commit, a failure, or that the spouts ran dry.
+    pub changed: Condvar,
+    /// Signals the committer.
+    pub sealed: Condvar,
+    pub rows_read: AtomicU64,
+    pub waker: Waker,
+    activators: Arc<Mutex<Vec<SyncActivator>>>,
+    seals_per_txid: usize,
+}
+
+pub(crate) struct Line {
+    pub spouts: SpoutSet,
+    /// The uncommitted txids, oldest first. Only the last can still be open.
+    pub pending: VecDeque<Pending>,
+    pub committed: Txid,
+    /// When to run a txid even without input.
+    pub wake_at_us: Option<i64>,
+    clock_us: i64,
+    pub phase: Phase,
+}
+
+pub(crate) enum Phase {
+    Running,
+    /// What has begun commits, and nothing else begins.
+    Draining,
+    Halted,
+    Failed(Error),
+}
+
+pub(crate) struct Pending {
+    pub transaction: Arc<Transaction>,
+    /// When it was opened, until it is cut.
+    open_since: Option<Instant>,
+    pub unsealed: usize,
+    pub positions: PositionEdits,
+    pub rejects: Vec<Reject>,
+    pub wake_at_us: Option<i64>,
+}
+
+pub(crate) enum Work {
+    Read(Arc<Transaction>, NodeId, Box<dyn Split>),
+    Finish(Arc<Transaction>),
+    Wait(Option<Duration>),
+}
+
+impl Feed {
+    pub fn new(ledger: Ledger, settings: Settings, spouts: SpoutSet, stages: usize) -> Self {
+        let activators: Arc<Mutex<Vec<SyncActivator>>> = Arc::default();
+        let to_wake = activators.clone();
+        let line = Line {
+            spouts,
+            pending: VecDeque::new(),
+            committed: ledger.snapshot().txid(),
+            wake_at_us: settings.starts_with_txid.then_some(i64::MIN),
+            clock_us: i64::MIN,
+            phase: Phase::Running,
+        };
+        Self {
+            ledger,
+            seals_per_txid: stages * settings.workers,
+            settings,
+            line: Mutex::new(line),
+            changed: Condvar::new(),
+            sealed: Condvar::new(),
+            rows_read: AtomicU64::new(0),
+            // A worker that has gone needs no waking.
+            waker: Arc::new(move || to_wake.lock().iter().for_each(|activator| drop(activator.activate()))),
+            activators,
+        }
+    }
+
+    pub fn enlist(&self, activator: SyncActivator) {
+        self.activators.lock().push(activator);
+    }
+
+    /// What a worker that has finished everything before `txid` should do next.
+    pub fn next(&self, txid: Txid) -> Result<Work, Error> {
+        let line = &mut *self.line.lock();
+        let Some(pending) = line.find(txid) else { return self.open(line, txid) };
+        let (transaction, open_since) = (pending.transaction.clone(), pending.open_since);
+        let Some(open_since) = open_since else { return Ok(Work::Finish(transaction)) };
+        let may_grow = matches!(line.phase, Phase::Running)
+            && open_since.elapsed() < self.settings.batch_time_max
+            && transaction.held_bytes.load(Relaxed) < self.settings.batch_bytes_max as isize;
+        if may_grow && let Some((spout, split)) = line.spouts.next_split(&self.waker)? {
+            return Ok(Work::Read(transaction, spout, split));
+        }
+        self.cut(line, transaction)
+    }
+
+    fn open(&self, line: &mut Line, txid: Txid) -> Result<Work, Error> {
+        let congested = line.pending.len() > 1 && self.ledger.prepared_bytes() > self.settings.batch_bytes_max as u64;
+        if !matches!(line.phase, Phase::Running) || line.pending.len() >= UNCOMMITTED_MAX || congested {
+            return Ok(Work::Wait(None));
+        }
+        let split = line.spouts.next_split(&self.waker)?;
+        line.clock_us = line.clock_us.max((self.settings.clock)());
+        let until_wake =
+            line.wake_at_us.map(|at| Duration::from_micros(at.saturating_sub(line.clock_us).max(0) as u64));
+        if split.is_none() && until_wake != Some(Duration::ZERO) && !self.owes_end(line) {
+            self.changed.notify_all();
+            let until_retry = line.spouts.retry_at().map(|at| at.saturating_duration_since(Instant::now()));
+            return Ok(Work::Wait(until_wake.into_iter().chain(until_retry).min()));
+        }
+        line.wake_at_us = None;
+        let transaction = Arc::new(Transaction::new(txid, line.clock_us, self.ledger.snapshot(), Vec::new()));
+        line.pending.push_back(Pending {
+            transaction: transaction.clone(),
+            open_since: Some(Instant::now()),
+            unsealed: self.seals_per_txid,
+            positions: Vec::new(),
+            rejects: Vec::new(),
+            wake_at_us: None,
+        });
+        (self.waker)();
+        match split {
+            Some((spout, split)) => Ok(Work::Read(transaction, spout, split)),
+            None => self.cut(line, transaction),
+        }
+    }
+
+    /// Whether the bolts have yet to be told that a spout ended.
+    pub fn owes_end(&self, line: &Line) -> bool {
+        self.settings.announces_end && line.spouts.newly_ended
+    }
+
+    fn cut(&self, line: &mut Line, transaction: Arc<Transaction>) -> Result<Work, Error> {
+        let (batches, positions) = line.spouts.cut(transaction.txid)?;
+        transaction.spouts.get_or_init(|| batches);
+        if let Some(pending) = line.find(transaction.txid) {
+            (pending.open_since, pending.positions) = (None, positions);
+        }
+        Ok(Work::Finish(transaction))
+    }
+
+    pub fn transaction(&self, txid: Txid) -> Option<Arc<Transaction>> {
+        self.line.lock().find(txid).map(|pending| pending.transaction.clone())
+    }
+
+    /// One stage on one worker has finished `txid`, and prepared its states.
+    pub fn seal(&self, txid: Txid, outcome: Outcome) {
+        let mut line = self.line.lock();
+        let Some(pending) = line.find(txid) else { return };
+        pending.rejects.extend(outcome.rejects);
+        pending.wake_at_us = pending.wake_at_us.into_iter().chain(outcome.wake_at_us).min();
+        pending.unsealed -= 1;
+        if pending.unsealed == 0 {
+            self.sealed.notify_one();
+        }
+    }
+
+    /// Moves to `phase`, unless the topology has already stopped.
+    pub fn enter(&self, phase: Phase) {
+        let mut line = self.line.lock();
+        if !line.is_over() {
+            line.phase = phase;
+        }
+        self.changed.notify_all();
+        self.sealed.notify_one();
+        (self.waker)();
+    }
+}
+
+impl Line {
+    fn find(&mut self, txid: Txid) -> Option<&mut Pending> {
+        self.pending.get_mut(txid.checked_sub(self.committed + 1)? as usize)
+    }
+
+    pub fn is_over(&self) -> bool {
+        matches!(self.phase, Phase::Halted | Phase::Failed(_))
+    }
+
+    /// The newest txid that has begun.
+    pub fn last_txid(&self) -> Txid {
+        self.committed + self.pending.len() as Txid
+    }
+}

@@ -1,0 +1,72 @@
+//! Where rows come from.
+//!
+//! A spout cuts its input into [`Split`]s, in order and cheaply, and the workers decode them in
+//! parallel. A txid is whatever splits were handed out between two calls to [`Spout::cut`].
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tine_state::Txid;
+
+use crate::{Batch, Failure, Reject};
+
+/// A spout's own record of how far it has read. It commits with the rows, and is given back on a restart.
+pub type Positions = BTreeMap<Vec<u8>, Vec<u8>>;
+
+/// Asks the executor to call [`Spout::next_split`] again. It never blocks, and works from any thread.
+pub type Waker = Arc<dyn Fn() + Send + Sync>;
+
+/// Calls come from one thread at a time, and other workers wait meanwhile, so keep them short.
+pub trait Spout: Send {
+    fn next_split(&mut self, waker: &Waker) -> Result<Next, Failure>;
+
+    /// Ends a txid. Other workers may still be reading its splits; this may wait for them.
+    fn cut(&mut self, txid: Txid) -> Result<Cut, Failure>;
+
+    /// Everything through `txid` is durable and visible.
+    fn ack(&mut self, txid: Txid);
+
+    /// Whether [`Next::Ended`] will come.
+    fn is_finite(&self) -> bool;
+
+    fn backlog(&self) -> Backlog;
+}
+
+pub enum Next {
+    Split(Box<dyn Split>),
+    /// There is more, but it belongs to the next txid.
+    Full,
+    /// Nothing for now. Ask again after this long, or else when the waker is called.
+    Dry(Option<Duration>),
+    Ended,
+}
+
+/// A piece of input. Each one handed out is read at once, unless the topology has failed.
+pub trait Split: Send {
+    fn read(self: Box<Self>, out: &mut dyn Output) -> Result<(), Failure>;
+}
+
+pub trait Output {
+    /// Runs the batch through the bolts downstream. A few thousand rows stay in the CPU's cache.
+    fn emit(&mut self, batch: Batch) -> Result<(), Failure>;
+
+    fn reject(&mut self, reject: Reject);
+}
+
+#[derive(Debug, Default)]
+pub struct Cut {
+    /// The entries of the spout's [`Positions`] that changed in this txid; `None` removes one.
+    pub positions: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
+    /// The partitions that hold the watermark back: those with unread input, and live ones that
+    /// have not yet been quiet for long.
+    pub holding: Vec<u64>,
+}
+
+/// How much of its input a spout has handed out since it was opened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Backlog {
+    pub read_bytes: u64,
+    /// What `read_bytes` will reach, if that is known.
+    pub total_bytes: Option<u64>,
+}

@@ -1,0 +1,129 @@
+//! Takes turns among a topology's spouts.
+
+use std::time::Instant;
+
+use tine_state::{StateId, Txid};
+
+use crate::error::guard;
+use crate::{Backlog, Cut, Error, Next, NodeId, Split, SpoutBatch, SpoutSpec, Waker};
+
+struct Slot {
+    id: NodeId,
+    name: String,
+    spec: SpoutSpec,
+    /// The share of its input taken in this txid. Keeping these level keeps event times aligned.
+    turn: f64,
+    had_input: bool,
+    /// It has nothing more for this txid.
+    resting: bool,
+    retry_at: Option<Instant>,
+    ended: bool,
+    /// It has run dry since the last call to `look_again`.
+    caught_up: bool,
+}
+
+pub(crate) struct SpoutSet {
+    slots: Vec<Slot>,
+    /// A spout ended, and no txid has yet told the bolts.
+    pub newly_ended: bool,
+}
+
+pub(crate) type PositionEdits = Vec<(StateId, Cut)>;
+
+impl SpoutSet {
+    pub fn new(spouts: impl Iterator<Item = (NodeId, String, SpoutSpec)>) -> Self {
+        let slot = |(id, name, spec)| Slot {
+            id,
+            name,
+            spec,
+            turn: 0.0,
+            had_input: false,
+            resting: false,
+            retry_at: None,
+            ended: false,
+            caught_up: false,
+        };
+        Self { slots: spouts.map(slot).collect(), newly_ended: false }
+    }
+
+    /// The next split of the open txid, or `None` when every spout has run dry.
+    pub fn next_split(&mut self, waker: &Waker) -> Result<Option<(NodeId, Box<dyn Split>)>, Error> {
+        let now = Instant::now();
+        let largest = self.slots.iter().filter_map(|slot| slot.spec.spout.backlog().total_bytes).max().unwrap_or(0);
+        loop {
+            let ready = self
+                .slots
+                .iter_mut()
+                .filter(|slot| !slot.ended && !slot.resting && slot.retry_at.is_none_or(|at| at <= now));
+            let next = ready.min_by(|a, b| b.spec.leads.cmp(&a.spec.leads).then(a.turn.total_cmp(&b.turn)));
+            let Some(slot) = next else { break };
+            slot.retry_at = None;
+            match guard(&slot.name, || slot.spec.spout.next_split(waker))? {
+                Next::Split(split) => {
+                    let total = slot.spec.spout.backlog().total_bytes.unwrap_or(largest);
+                    slot.turn += (largest + 1) as f64 / (total + 1) as f64;
+                    slot.had_input = true;
+                    return Ok(Some((slot.id, split)));
+                }
+                Next::Full => {
+                    slot.resting = true;
+                    slot.caught_up |= !slot.spec.spout.is_finite();
+                    if slot.spec.leads && slot.spec.spout.is_finite() {
+                        break;
+                    }
+                }
+                Next::Dry(retry) => {
+                    (slot.resting, slot.caught_up, slot.retry_at) = (true, true, retry.map(|after| now + after))
+                }
+                Next::Ended => (slot.ended, self.newly_ended) = (true, true),
+            }
+        }
+        self.slots.iter_mut().for_each(|slot| slot.resting = false);
+        Ok(None)
+    }
+
+    pub fn cut(&mut self, txid: Txid) -> Result<(Vec<SpoutBatch>, PositionEdits), Error> {
+        let (mut batches, mut positions) = (Vec::new(), Vec::new());
+        for slot in &mut self.slots {
+            let mut cut = guard(&slot.name, || slot.spec.spout.cut(txid))?;
+            let holding = std::mem::take(&mut cut.holding);
+            batches.push(SpoutBatch { spout: slot.id, had_input: slot.had_input, holding, ended: slot.ended });
+            positions.extend(slot.spec.positions.map(|state| (state, cut)));
+            (slot.turn, slot.had_input, slot.resting) = (0.0, false, false);
+        }
+        self.newly_ended = false;
+        Ok((batches, positions))
+    }
+
+    pub fn ack(&mut self, txid: Txid) {
+        self.slots.iter_mut().for_each(|slot| slot.spec.spout.ack(txid));
+    }
+
+    /// When a spout next wants to be asked.
+    pub fn retry_at(&self) -> Option<Instant> {
+        self.slots.iter().filter(|slot| !slot.ended).filter_map(|slot| slot.retry_at).min()
+    }
+
+    /// Makes every spout show again that it has nothing more.
+    pub fn look_again(&mut self) {
+        for slot in &mut self.slots {
+            (slot.caught_up, slot.resting, slot.retry_at) = (false, false, None);
+        }
+    }
+
+    pub fn caught_up(&self) -> bool {
+        self.slots.iter().all(|slot| slot.ended || slot.caught_up)
+    }
+
+    pub fn finite_ones_ended(&self) -> bool {
+        self.slots.iter().all(|slot| slot.ended || !slot.spec.spout.is_finite())
+    }
+
+    pub fn backlog(&self) -> Backlog {
+        let backlogs = || self.slots.iter().map(|slot| slot.spec.spout.backlog());
+        Backlog {
+            read_bytes: backlogs().map(|backlog| backlog.read_bytes).sum(),
+            total_bytes: backlogs().map(|backlog| backlog.total_bytes).sum(),
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! One txid's input to a stateful operator, gathered and then read back in the order of the state.
+
+use crate::{Entry, Key, NEVER, Value, varint};
+
+/// Past this size the changes are split by hash, so that each part sorts within the CPU's cache.
+const UNSPLIT_BYTES_MAX: usize = 128 << 10;
+const PARTITION_BITS: u32 = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Change<'a> {
+    pub key: Key<'a>,
+    pub suffix: &'a [u8],
+    pub weight: i64,
+    pub expires: i64,
+    /// Which of the operator's inputs it came from. Within a key, changes are ordered by this first.
+    pub input: u8,
+}
+
+impl<'a> Change<'a> {
+    /// The entry that adds this change's weight to a state.
+    #[inline]
+    pub fn as_entry(&self) -> Entry<'a> {
+        Entry { key: self.key, suffix: self.suffix, value: Value::Add(self.weight), expires: self.expires }
+    }
+}
+
+#[derive(Default)]
+pub struct Changes {
+    partitions: Vec<Partition>,
+    bytes: usize,
+}
+
+/// The changes of one range of hashes.
+#[derive(Default)]
+pub struct Partition {
+    records: Vec<u8>,
+    count: usize,
+}
+
+impl Changes {
+    pub fn is_empty(&self) -> bool {
+        self.bytes == 0
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    #[inline]
+    pub fn push(&mut self, change: &Change) {
+        if self.partitions.len() < 1 << PARTITION_BITS {
+            return self.push_unsplit(change);
+        }
+        self.bytes += self.partitions[(change.key.hash >> (64 - PARTITION_BITS)) as usize].push(change);
+    }
+
+    fn push_unsplit(&mut self, change: &Change) {
+        self.partitions.resize_with(1, Partition::default);
+        self.bytes += self.partitions[0].push(change);
+        if self.bytes > UNSPLIT_BYTES_MAX {
+            let whole = std::mem::take(self).partitions.remove(0);
+            self.partitions.resize_with(1 << PARTITION_BITS, Partition::default);
+            whole.iter().for_each(|change| self.push(&change));
+        }
+    }
+
+    /// Takes the changes, in ascending ranges of hashes.
+    pub fn drain(&mut self) -> impl Iterator<Item = Partition> + use<> {
+        std::mem::take(self).partitions.into_iter().filter(|partition| partition.count > 0)
+    }
+}
+
+impl Partition {
+    #[inline]
+    fn push(&mut self, change: &Change) -> usize {
+        let out = &mut self.records;
+        let before = out.len();
+        out.extend_from_slice(&change.key.hash.to_le_bytes());
+        out.push(change.input << 1 | u8::from(change.expires != NEVER));
+        if change.expires != NEVER {
+            out.extend_from_slice(&change.expires.to_le_bytes());
+        }
+        varint::write_signed(out, change.weight);
+        varint::write_bytes(out, change.key.bytes);
+        varint::write_bytes(out, change.suffix);
+        self.count += 1;
+        out.len() - before
+    }
+
+    #[inline]
+    fn iter(&self) -> impl Iterator<Item = Change<'_>> {
+        let mut input = self.records.as_slice();
+        std::iter::from_fn(move || {
+            let hash = read_word(&mut input)?;
+            let tag = *input.split_off_first()?;
+            let expires = if tag & 1 == 1 { read_word(&mut input)? as i64 } else { NEVER };
+            let weight = varint::read_signed(&mut input)?;
+            let key = Key { hash, bytes: varint::read_bytes(&mut input)? };
+            Some(Change { key, suffix: varint::read_bytes(&mut input)?, weight, expires, input: tag >> 1 })
+        })
+    }
+
+    /// The changes by (key, input, suffix), with equal ones summed and those that cancel left out.
+    pub fn consolidated(&self) -> Vec<Change<'_>> {
+        let mut changes = Vec::with_capacity(self.count);
+        changes.extend(self.iter());
+        let places = sort(&changes);
+        let mut sorted: Vec<Change> = Vec::with_capacity(changes.len());
+        for tied in places.chunk_by(|a, b| (a.hash, a.prefix) == (b.hash, b.prefix)) {
+            if let [only] = tied {
+                sorted.push(changes[only.position as usize]);
+            } else {
+                let start = sorted.len();
+                sorted.extend(tied.iter().map(|place| changes[place.position as usize]));
+                sorted[start..].sort_unstable_by(|a, b| a.suffix.cmp(b.suffix));
+            }
+        }
+        // Two keys with one hash are rare, and only then did sorting by hash not suffice.
+        if sorted.windows(2).any(|pair| pair[0].key.hash == pair[1].key.hash && pair[0].key != pair[1].key) {
+            sorted.sort_by_key(|change| change.key);
+        }
+        sorted.dedup_by(|next, kept| {
+            let same = (next.key.hash, next.input, next.suffix, next.key)
+                == (kept.key.hash, kept.input, kept.suffix, kept.key);
+            if same {
+                kept.weight += next.weight;
+            }
+            same
+        });
+        sorted.retain(|change| change.weight != 0);
+        sorted
+    }
+}
+
+#[inline]
+fn read_word(input: &mut &[u8]) -> Option<u64> {
+    let (word, rest) = input.split_first_chunk()?;
+    *input = rest;
+    Some(u64::from_le_bytes(*word))
+}
+
+#[derive(Clone, Copy, Default)]
+struct Place {
+    hash: u64,
+    /// The input and the start of the suffix, which settle most comparisons within a key.
+    prefix: u64,
+    position: u32,
+}
+
+/// Hashes are uniform, so one counting pass leaves only tiny buckets to compare within.
+fn sort(changes: &[Change]) -> Vec<Place> {
+    let hashes = || changes.iter().map(|change| change.key.hash);
+    let (least, greatest) = (hashes().min().unwrap_or(0), hashes().max().unwrap_or(0));
+    let bucket_bits = changes.len().next_power_of_two().ilog2().clamp(1, 16);
+    let shift = (64 - (greatest - least).leading_zeros()).saturating_sub(bucket_bits);
+    let bucket = |hash: u64| ((hash - least) >> shift) as usize;
+
+    let mut ends = vec![0u32; (1 << bucket_bits) + 1];
+    hashes().for_each(|hash| ends[bucket(hash) + 1] += 1);
+    (1..ends.len()).for_each(|next| ends[next] += ends[next - 1]);
+    let mut places = vec![Place::default(); changes.len()];
+    for (change, position) in changes.iter().zip(0..) {
+        let end = &mut ends[bucket(change.key.hash)];
+        places[*end as usize] = Place { hash: change.key.hash, prefix: prefix(change), position };
+        *end += 1;
+    }
+    let mut start = 0;
+    for end in ends {
+        if end - start > 1 {
+            let order = |place: &Place| (u128::from(place.hash) << 64) | u128::from(place.prefix);
+            places[start as usize..end as usize].sort_unstable_by_key(order);
+        }
+        start = end;
+    }
+    places
+}
+
+#[inline]
+fn prefix(change: &Change) -> u64 {
+    let start = match change.suffix.first_chunk() {
+        Some(eight) => u64::from_be_bytes(*eight),
+        None => change.suffix.iter().zip((0..8).rev()).map(|(&byte, place)| u64::from(byte) << (place * 8)).sum(),
+    };
+    (u64::from(change.input) << 56) | (start >> 8)
+}

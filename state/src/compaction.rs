@@ -1,0 +1,183 @@
+//! Which runs to merge, and the merge itself.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::disk::RunFile;
+use crate::error::During;
+use crate::run::{Body, Run, RunWriter, Summary};
+use crate::snapshot::{State, Stored};
+use crate::store::Shelf;
+use crate::{Reader, Result, Value};
+
+/// A layer is rewritten once the newer ones together are this many times its size.
+const GROWTH_PER_MERGE: u64 = 7;
+/// Past this many layers the newest are merged whatever their sizes, to keep reads cheap.
+const LAYERS_WANTED: usize = 24;
+/// Past this many, commits wait for compaction, which slows the sources.
+pub(crate) const LAYERS_MAX: usize = 48;
+/// A merge this small costs less than a sync, so it rides along with the commit that caused it.
+const INLINE_BYTES_MAX: u64 = 128 << 10;
+/// A merge's output streams to a file in steps of this size, and stays in memory if it is smaller.
+const STREAM_BYTES: usize = 2 << 20;
+/// Syncing as a merge goes keeps a commit's own sync from queueing behind all of its output.
+const UNSYNCED_BYTES_MAX: usize = 16 << 20;
+
+/// Consecutive layers of one state, to be replaced by one run.
+pub(crate) struct Merge {
+    inputs: Vec<Stored>,
+    horizon: i64,
+    /// With nothing older left, deletions have nothing to hide.
+    reaches_oldest: bool,
+    /// At least half of the input is garbage.
+    pub reclaims: bool,
+}
+
+fn total(runs: &[Stored], field: impl Fn(&Summary) -> u64) -> u64 {
+    runs.iter().map(|stored| field(&stored.run.summary)).sum()
+}
+
+/// The dead entries of a run, taking expiry times to be spread evenly.
+fn garbage(summary: &Summary, horizon: i64) -> u64 {
+    let passed = horizon as f64 - summary.first_expiry as f64;
+    let span = summary.last_expiry as f64 - summary.first_expiry as f64;
+    let expired = if passed > 0.0 { (passed / span).min(1.0) } else { 0.0 };
+    summary.garbage + (summary.entries as f64 * expired) as u64
+}
+
+impl Merge {
+    /// The merge that `state` needs among its layers above `busy_rank`, if any.
+    pub fn needed(state: &State, busy_rank: Option<u64>) -> Option<Self> {
+        let busy = state.runs.partition_point(|stored| Some(stored.rank) <= busy_rank);
+        let dead = total(&state.runs, |summary| garbage(summary, state.horizon));
+        let reclaims = busy == 0 && dead > 0 && dead * 2 >= total(&state.runs, |summary| summary.entries);
+        let start = if reclaims { 0 } else { busy + outgrown(&state.runs[busy..])? };
+        Some(Self {
+            inputs: state.runs[start..].to_vec(),
+            horizon: state.horizon,
+            reaches_oldest: start == 0,
+            reclaims,
+        })
+    }
+
+    pub fn is_small(&self) -> bool {
+        total(&self.inputs, |summary| summary.len) <= INLINE_BYTES_MAX
+    }
+
+    pub fn top_rank(&self) -> u64 {
+        self.inputs.last().map_or(0, |stored| stored.rank)
+    }
+
+    /// Merges the inputs. Gives `None` if `cancelled` was raised first.
+    pub fn run(self, shelf: &Shelf, cancelled: &AtomicBool) -> Result<Option<Merged>> {
+        let mut output = Output { id: shelf.new_id(), shelf, writer: RunWriter::default(), file: None, unsynced: 0 };
+        let completed = self.copy(&mut output, cancelled);
+        if !matches!(completed, Ok(true)) {
+            output.discard();
+            return completed.map(|_| None);
+        }
+        if !self.reaches_oldest {
+            let removed = total(&self.inputs, |summary| summary.entries) - output.writer.entries();
+            output.writer.note_garbage(total(&self.inputs, |summary| summary.garbage).saturating_sub(removed));
+        }
+        let (id, rank) = (output.id, self.top_rank());
+        let output = output.finish()?.map(|run| Stored { id, rank, run: Arc::new(run) });
+        Ok(Some(Merged { inputs: self.inputs.iter().map(|stored| stored.id).collect(), output }))
+    }
+
+    fn copy(&self, output: &mut Output, cancelled: &AtomicBool) -> Result<bool> {
+        let mut reader = Reader::new(self.inputs.iter().map(|stored| &stored.run), self.horizon);
+        reader.scan(0..=u64::MAX)?;
+        while let Some(entry) = reader.next_merged()? {
+            let void = entry.value == Value::Add(0) || (entry.value == Value::Delete && self.reaches_oldest);
+            if !void && entry.expires > self.horizon && !output.writer.push(&entry) {
+                return Err(crate::Error::damaged("a run is out of order"));
+            }
+            if output.writer.buffered_bytes() >= STREAM_BYTES {
+                output.stream()?;
+            }
+            if cancelled.load(Relaxed) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// Where the oldest layer starts that the newer ones have outgrown.
+fn outgrown(runs: &[Stored]) -> Option<usize> {
+    let layers = || runs.chunk_by(|a, b| a.rank == b.rank).rev();
+    let growth = if layers().count() > LAYERS_WANTED { 1 } else { GROWTH_PER_MERGE };
+    let (mut start, mut newer_bytes, mut oldest) = (runs.len(), 0, None);
+    for (newer_layers, layer) in layers().enumerate() {
+        let bytes = total(layer, |summary| summary.len);
+        start -= layer.len();
+        if (newer_layers as u64 >= GROWTH_PER_MERGE && bytes * growth <= newer_bytes)
+            || newer_layers == LAYERS_WANTED + 8
+        {
+            oldest = Some(start);
+        }
+        newer_bytes += bytes;
+    }
+    oldest
+}
+
+pub(crate) struct Merged {
+    inputs: Vec<u64>,
+    pub output: Option<Stored>,
+}
+
+impl Merged {
+    /// Swaps the output in. False if every input has since been dropped or has expired.
+    pub fn install(&self, state: &mut State) -> bool {
+        let before = state.runs.len();
+        state.runs.retain(|stored| !self.inputs.contains(&stored.id));
+        let wanted = state.runs.len() < before;
+        if wanted {
+            state.runs.extend(self.output.clone());
+            state.runs.sort_by_key(|stored| stored.rank);
+        }
+        wanted
+    }
+}
+
+struct Output<'a> {
+    id: u64,
+    shelf: &'a Shelf,
+    writer: RunWriter,
+    file: Option<Arc<dyn RunFile>>,
+    unsynced: usize,
+}
+
+impl Output<'_> {
+    fn stream(&mut self) -> Result<()> {
+        let file = match &self.file {
+            Some(file) => file,
+            None => self.file.insert(self.shelf.disk.create(self.id)?),
+        };
+        let action = || format!("write {}", file.name());
+        self.unsynced += self.writer.buffered_bytes();
+        self.writer.drain(|bytes| file.append(bytes)).during(action)?;
+        if self.unsynced >= UNSYNCED_BYTES_MAX {
+            self.unsynced = 0;
+            file.sync().during(action)?;
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Result<Option<Run>> {
+        let Some(file) = self.file else {
+            return Ok((self.writer.entries() > 0).then(|| self.writer.finish_in_memory()));
+        };
+        let (summary, tail) = self.writer.finish();
+        file.append(&tail).and_then(|()| file.sync()).during(|| format!("write {}", file.name()))?;
+        Ok(Some(Run::new(summary, Body::File(file))))
+    }
+
+    fn discard(self) {
+        if self.file.is_some() {
+            // The next open removes it otherwise.
+            let _ = self.shelf.disk.remove(self.id);
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! What the store needs from the machine. Tests pass in disks that fail.
+
+mod folder;
+mod scratch;
+mod sled_records;
+mod witness;
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+pub use folder::Folder;
+pub use scratch::Scratch;
+
+use crate::Result;
+
+/// A key and its value.
+pub type Record = (Vec<u8>, Bytes);
+
+/// A record's key, and its new value or `None` to remove it.
+pub type Edit = (Vec<u8>, Option<Bytes>);
+
+pub trait Disk: Send + Sync {
+    /// Every record, by key.
+    fn records(&self) -> Result<Vec<Record>>;
+
+    /// Applies all of the edits or none, and returns once they are durable.
+    fn apply(&self, edits: Vec<Edit>) -> Result<()>;
+
+    /// How many bytes of runs one `apply` may carry.
+    fn batch_bytes_max(&self) -> u64;
+
+    /// The number of the last commit that was noted apart from the records, or 0.
+    fn witness(&self) -> Result<u64>;
+
+    /// Notes a durable commit, so that records rolled back by damage are noticed.
+    fn set_witness(&self, commit: u64) -> Result<()>;
+
+    fn create(&self, id: u64) -> Result<Arc<dyn RunFile>>;
+
+    fn open(&self, id: u64) -> Result<Arc<dyn RunFile>>;
+
+    /// Removes a file's name. Whoever has it open can go on reading.
+    fn remove(&self, id: u64) -> Result<()>;
+
+    fn file_ids(&self) -> Result<Vec<u64>>;
+
+    /// Makes the names of new files durable.
+    fn sync_names(&self) -> Result<()>;
+}
+
+/// A file that holds one run: written once from start to end, then only read.
+pub trait RunFile: Send + Sync {
+    fn name(&self) -> String;
+    fn size(&self) -> io::Result<u64>;
+    fn append(&self, bytes: &[u8]) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+}
+
+struct OsFile {
+    file: File,
+    name: String,
+    durable: bool,
+}
+
+impl RunFile for OsFile {
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.file.metadata()?.len())
+    }
+
+    fn append(&self, bytes: &[u8]) -> io::Result<()> {
+        (&self.file).write_all(bytes)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        if self.durable { self.file.sync_data() } else { Ok(()) }
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.file.read_exact_at(buffer, offset)
+    }
+}

@@ -1,0 +1,52 @@
+use std::sync::Arc;
+
+use super::{Disk, Edit, OsFile, Record, RunFile};
+use crate::error::During;
+use crate::{Error, Result};
+
+/// A disk that keeps nothing. Runs too large for memory go to temporary files without names.
+pub struct Scratch;
+
+impl Disk for Scratch {
+    fn records(&self) -> Result<Vec<Record>> {
+        Ok(Vec::new())
+    }
+
+    fn apply(&self, _: Vec<Edit>) -> Result<()> {
+        Ok(())
+    }
+
+    fn batch_bytes_max(&self) -> u64 {
+        u64::MAX
+    }
+
+    fn witness(&self) -> Result<u64> {
+        Ok(0)
+    }
+
+    fn set_witness(&self, _: u64) -> Result<()> {
+        Ok(())
+    }
+
+    fn create(&self, _: u64) -> Result<Arc<dyn RunFile>> {
+        let name = format!("a temporary file in {}", std::env::temp_dir().display());
+        let file = tempfile::tempfile().during(|| format!("create {name}"))?;
+        Ok(Arc::new(OsFile { file, name, durable: false }))
+    }
+
+    fn open(&self, id: u64) -> Result<Arc<dyn RunFile>> {
+        Err(Error::damaged(format!("run {id} was temporary")))
+    }
+
+    fn remove(&self, _: u64) -> Result<()> {
+        Ok(())
+    }
+
+    fn file_ids(&self) -> Result<Vec<u64>> {
+        Ok(Vec::new())
+    }
+
+    fn sync_names(&self) -> Result<()> {
+        Ok(())
+    }
+}
