@@ -14,8 +14,8 @@ use timely::scheduling::SyncActivator;
 use tine_state::{Ledger, Txid};
 
 use crate::graph::Outcome;
-use crate::spout_set::{PositionEdits, SpoutSet};
-use crate::{Error, NodeId, Reject, Settings, Split, Transaction, Waker};
+use crate::spout_set::{PositionEdits, SpoutSet, Turn};
+use crate::{Error, Reject, Settings, Transaction, Waker};
 
 /// One being read, one being finished, and one being committed.
 const UNCOMMITTED_MAX: usize = 3;
@@ -64,7 +64,7 @@ pub(crate) struct Pending {
 }
 
 pub(crate) enum Work {
-    Read(Arc<Transaction>, NodeId, Box<dyn Split>),
+    Read(Arc<Transaction>, Turn),
     Finish(Arc<Transaction>),
     Wait(Option<Duration>),
 }
@@ -90,7 +90,7 @@ impl Feed {
             sealed: Condvar::new(),
             rows_read: AtomicU64::new(0),
             // A worker that has gone needs no waking.
-            waker: Arc::new(move || to_wake.lock().iter().for_each(|activator| drop(activator.activate()))),
+            waker: Arc::new(move || to_wake.lock().iter().for_each(|activator| _ = activator.activate())),
             activators,
         }
     }
@@ -108,8 +108,8 @@ impl Feed {
         let may_grow = matches!(line.phase, Phase::Running)
             && open_since.elapsed() < self.settings.batch_time_max
             && transaction.held_bytes.load(Relaxed) < self.settings.batch_bytes_max as isize;
-        if may_grow && let Some((spout, split)) = line.spouts.next_split(&self.waker)? {
-            return Ok(Work::Read(transaction, spout, split));
+        if may_grow && let Some(turn) = line.spouts.next_split(&self.waker)? {
+            return Ok(Work::Read(transaction, turn));
         }
         self.cut(line, transaction)
     }
@@ -140,7 +140,7 @@ impl Feed {
         });
         (self.waker)();
         match split {
-            Some((spout, split)) => Ok(Work::Read(transaction, spout, split)),
+            Some(turn) => Ok(Work::Read(transaction, turn)),
             None => self.cut(line, transaction),
         }
     }

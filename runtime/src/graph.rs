@@ -32,6 +32,7 @@ pub(crate) struct Graph {
 /// What the bolts of a graph share during one txid.
 pub(crate) struct Context<'a> {
     pub transaction: &'a Transaction,
+    pub split: u32,
     pub worker: usize,
     pub workers: usize,
     pub outcome: &'a mut Outcome,
@@ -167,6 +168,12 @@ impl<'b> Collector<'_, 'b> {
         self.context.transaction
     }
 
+    /// The place, within the txid, of the split that the current batch came from. What a bolt emits
+    /// as it finishes comes after every split.
+    pub fn split_number(&self) -> u32 {
+        self.context.split
+    }
+
     /// Whether a fields grouping sends this hash here.
     pub fn owns(&self, hash: u64) -> bool {
         tine_state::owner(hash, self.context.workers) == self.context.worker
@@ -208,7 +215,8 @@ impl Inline {
     pub fn run(&mut self, transaction: &Transaction) -> Result<Vec<Reject>, Error> {
         let mut outcome = Outcome::default();
         let send = &mut |_, _| Ok(());
-        self.0.finish(None, &mut Context { transaction, worker: 0, workers: 1, outcome: &mut outcome, send })?;
+        self.0
+            .finish(None, &mut Context { transaction, split: 0, worker: 0, workers: 1, outcome: &mut outcome, send })?;
         Ok(outcome.rejects)
     }
 }

@@ -17,6 +17,7 @@ use crate::Batch;
 #[derive(Clone, Default)]
 pub(crate) struct Parcel {
     pub worker: usize,
+    pub split: u32,
     pub batch: Batch,
     /// What it counts towards its txid's memory until it is delivered.
     pub bytes: usize,
@@ -25,12 +26,12 @@ pub(crate) struct Parcel {
 }
 
 impl Parcel {
-    pub fn new(worker: usize, batch: Batch) -> Self {
-        Self { worker, bytes: batch.bytes(), batch, encoded: OnceLock::new() }
+    pub fn new(worker: usize, split: u32, batch: Batch) -> Self {
+        Self { worker, split, bytes: batch.bytes(), batch, encoded: OnceLock::new() }
     }
 
     fn encoded(&self) -> &[u8] {
-        self.encoded.get_or_init(|| encode(&self.batch).expect("Arrow IPC takes every column type"))
+        self.encoded.get_or_init(|| encode(self.split, &self.batch).expect("Arrow IPC takes every column type"))
     }
 }
 
@@ -40,24 +41,29 @@ impl Accountable for Parcel {
     }
 }
 
-/// An Arrow IPC stream whose last column is the weights. Its length is a multiple of 8, as timely needs.
-fn encode(batch: &Batch) -> Result<Vec<u8>, ArrowError> {
+/// The split number, then an Arrow IPC stream whose last column is the weights. Its length is a multiple of 8, as timely needs.
+fn encode(split: u32, batch: &Batch) -> Result<Vec<u8>, ArrowError> {
     let weights: ArrayRef = Arc::new(Int64Array::from_iter_values((0..batch.len).map(|row| batch.weight(row))));
     let rows = RecordBatch::try_from_iter(batch.columns.iter().cloned().chain([weights]).map(|column| ("", column)))?;
-    let mut writer = StreamWriter::try_new(Vec::new(), &rows.schema())?;
+    let mut writer = StreamWriter::try_new(u64::from(split).to_le_bytes().to_vec(), &rows.schema())?;
     writer.write(&rows)?;
     writer.into_inner()
 }
 
-fn decode(bytes: &[u8]) -> Option<Batch> {
+fn decode(bytes: &[u8]) -> Option<Parcel> {
+    let (split, bytes) = bytes.split_first_chunk()?;
     let mut columns = StreamReader::try_new(bytes, None).ok()?.next()?.ok()?.columns().to_vec();
     let weights = columns.pop()?.as_primitive_opt::<Int64Type>()?.values().to_vec();
-    Some(Batch::weighted(columns, weights))
+    Some(Parcel {
+        split: u64::from_le_bytes(*split) as u32,
+        batch: Batch::weighted(columns, weights),
+        ..Parcel::default()
+    })
 }
 
 impl ContainerBytes for Parcel {
     fn from_bytes(bytes: timely::bytes::arc::Bytes) -> Self {
-        Self { batch: decode(&bytes).expect("a worker sent a batch that is not Arrow IPC"), ..Self::default() }
+        decode(&bytes).expect("a worker sent a batch that is not Arrow IPC")
     }
 
     fn length_in_bytes(&self) -> usize {
@@ -95,9 +101,9 @@ mod tests {
     #[test]
     fn a_batch_survives_the_wire() {
         let words: ArrayRef = Arc::new(StringViewArray::from(vec![Some("longer than a view holds"), None]));
-        let bytes = encode(&Batch::weighted(vec![words.clone()], vec![1, -2])).unwrap();
+        let bytes = encode(3, &Batch::weighted(vec![words.clone()], vec![1, -2])).unwrap();
         assert_eq!(bytes.len() % 8, 0);
-        let batch = decode(&bytes).unwrap();
-        assert_eq!((&batch.columns, batch.weight(1)), (&vec![words], -2));
+        let Parcel { split, batch, .. } = decode(&bytes).unwrap();
+        assert_eq!((split, &batch.columns, batch.weight(1)), (3, &vec![words], -2));
     }
 }

@@ -22,8 +22,16 @@ struct Slot {
     caught_up: bool,
 }
 
+pub(crate) struct Turn {
+    pub spout: NodeId,
+    /// Its place among the splits of its txid.
+    pub number: u32,
+    pub split: Box<dyn Split>,
+}
+
 pub(crate) struct SpoutSet {
     slots: Vec<Slot>,
+    splits: u32,
     /// A spout ended, and no txid has yet told the bolts.
     pub newly_ended: bool,
 }
@@ -43,11 +51,11 @@ impl SpoutSet {
             ended: false,
             caught_up: false,
         };
-        Self { slots: spouts.map(slot).collect(), newly_ended: false }
+        Self { slots: spouts.map(slot).collect(), splits: 0, newly_ended: false }
     }
 
     /// The next split of the open txid, or `None` when every spout has run dry.
-    pub fn next_split(&mut self, waker: &Waker) -> Result<Option<(NodeId, Box<dyn Split>)>, Error> {
+    pub fn next_split(&mut self, waker: &Waker) -> Result<Option<Turn>, Error> {
         let now = Instant::now();
         let largest = self.slots.iter().filter_map(|slot| slot.spec.spout.backlog().total_bytes).max().unwrap_or(0);
         loop {
@@ -63,7 +71,8 @@ impl SpoutSet {
                     let total = slot.spec.spout.backlog().total_bytes.unwrap_or(largest);
                     slot.turn += (largest + 1) as f64 / (total + 1) as f64;
                     slot.had_input = true;
-                    return Ok(Some((slot.id, split)));
+                    self.splits += 1;
+                    return Ok(Some(Turn { spout: slot.id, number: self.splits, split }));
                 }
                 Next::Full => {
                     slot.resting = true;
@@ -91,7 +100,7 @@ impl SpoutSet {
             positions.extend(slot.spec.positions.map(|state| (state, cut)));
             (slot.turn, slot.had_input, slot.resting) = (0.0, false, false);
         }
-        self.newly_ended = false;
+        (self.splits, self.newly_ended) = (0, false);
         Ok((batches, positions))
     }
 

@@ -18,6 +18,7 @@ use tine_state::Txid;
 use crate::feed::{Feed, Phase, Work};
 use crate::graph::{Context, Graph, Outcome};
 use crate::parcel::{Courier, Parcel};
+use crate::spout_set::Turn;
 use crate::topology::Node;
 use crate::{Batch, Error, Failure, Grouping, Transaction};
 
@@ -104,7 +105,12 @@ impl Stage {
         }
     }
 
-    fn work<T>(&mut self, transaction: &Transaction, work: impl FnOnce(&mut Graph, &mut Context) -> T) -> T {
+    fn work<T>(
+        &mut self,
+        transaction: &Transaction,
+        split: u32,
+        work: impl FnOnce(&mut Graph, &mut Context) -> T,
+    ) -> T {
         let (worker, workers) = (self.worker, self.feed.settings.workers);
         let outlets = &mut self.outlets;
         let send = &mut |outlet: usize, batch: Batch| -> Result<(), Failure> {
@@ -112,15 +118,17 @@ impl Stage {
             let capability = capability.as_ref().expect("a stage holds its capabilities from the start");
             let mut session = output.activate();
             for (to, batch) in grouping.route(batch, worker, workers, *sent)? {
-                let mut parcel = Parcel::new(to, batch);
+                let mut parcel = Parcel::new(to, split, batch);
                 transaction.held_bytes.fetch_add(parcel.bytes as isize, Relaxed);
                 session.give(capability, &mut parcel);
             }
             *sent += 1;
             Ok(())
         };
-        let result =
-            work(&mut self.graph, &mut Context { transaction, worker, workers, outcome: &mut self.outcome, send });
+        let result = work(
+            &mut self.graph,
+            &mut Context { transaction, split, worker, workers, outcome: &mut self.outcome, send },
+        );
         let held = (self.graph.held_bytes() + self.outcome.reject_bytes) as isize;
         transaction.held_bytes.fetch_add(held - std::mem::replace(&mut self.reported_bytes, held), Relaxed);
         result
@@ -128,7 +136,7 @@ impl Stage {
 
     fn finish(&mut self, transaction: &Transaction) -> Result<(), Error> {
         let feed = self.feed.clone();
-        self.work(transaction, |graph, context| graph.finish(Some(&feed.ledger), context))?;
+        self.work(transaction, u32::MAX, |graph, context| graph.finish(Some(&feed.ledger), context))?;
         feed.seal(self.txid, std::mem::take(&mut self.outcome));
         self.txid += 1;
         self.reported_bytes = 0;
@@ -158,9 +166,9 @@ fn build_source(builder: OperatorBuilder<Txid>, scope: Scope<Txid>, mut stage: S
                 return true;
             }
             let outcome = stage.feed.next(stage.txid).and_then(|work| match work {
-                Work::Read(transaction, spout, split) => {
+                Work::Read(transaction, Turn { spout, number, split }) => {
                     activator.activate();
-                    let rows = stage.work(&transaction, |graph, context| graph.read(spout, split, context))?;
+                    let rows = stage.work(&transaction, number, |graph, context| graph.read(spout, split, context))?;
                     stage.feed.rows_read.fetch_add(rows as u64, Relaxed);
                     Ok(())
                 }
@@ -219,7 +227,9 @@ fn build_receiver<'scope>(
                 let Some(transaction) = stage.feed.transaction(stage.txid) else { return Ok(()) };
                 for (input, parcel) in parcels {
                     transaction.held_bytes.fetch_sub(parcel.bytes as isize, Relaxed);
-                    stage.work(&transaction, |graph, context| graph.execute(input, parcel.batch, context))?;
+                    stage.work(&transaction, parcel.split, |graph, context| {
+                        graph.execute(input, parcel.batch, context)
+                    })?;
                 }
                 if complete {
                     stage.finish(&transaction)?;
