@@ -1,1 +1,20 @@
-//! Spouts, sinks and formats.
+//! Spouts and formats.
+//!
+//! A [`Source`] is a checked description of some input, and opens it as a spout. Bytes pass through
+//! three layers, each ignorant of the one before: a connector (`file`, `pipe`, `fixed`) finds
+//! them, `input` cuts them into chunks of whole records, and `format` turns chunks into Arrow batches.
+
+mod decoder;
+mod error;
+mod file;
+mod fixed;
+mod format;
+mod input;
+mod options;
+mod pipe;
+mod position;
+mod source;
+
+pub use decoder::Decoder;
+pub use error::{Error, SpecError};
+pub use source::{Source, SourceColumn, SourceSpec, check_sink};

@@ -1,0 +1,274 @@
+//! Turns whole records into Arrow batches. Nothing here knows where the bytes came from.
+
+mod column;
+mod csv;
+mod csv_header;
+mod json;
+mod lines;
+mod plan;
+mod rows;
+mod time;
+mod value;
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use encoding_rs::{Encoding, UTF_8};
+use memchr::{memchr, memchr_iter, memrchr};
+
+use crate::options::{Options, choose, missing};
+use crate::{SourceColumn, SourceSpec, SpecError};
+use column::Kind;
+use csv_header::{CsvLayout, CsvOptions};
+use lines::Pattern;
+pub use plan::{Chunk, Origin, Plan, Segment, Sequence};
+use value::Spelling;
+pub use value::parse_bool;
+
+/// How records become the declared columns.
+#[derive(Debug)]
+pub struct Format {
+    pub source_name: String,
+    pub charset: Charset,
+    columns: Vec<SourceColumn>,
+    /// For each column, what fills it if the record does not.
+    metadata: Vec<Option<Metadata>>,
+    syntax: Syntax,
+    spelling: Spelling,
+    skip_rows: usize,
+    fails_on_error: bool,
+}
+
+/// How bytes become UTF-8 text with `\n` line ends.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Charset {
+    /// `None` is UTF-8. A byte order mark overrides either.
+    pub encoding: Option<&'static Encoding>,
+    pub lines_end_in_cr: bool,
+}
+
+#[derive(Debug)]
+enum Syntax {
+    Text,
+    Json,
+    Csv(CsvOptions),
+    Regex(Pattern),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Metadata {
+    Partition,
+    Sequence,
+    FileName,
+    FilePath,
+    LineNumber,
+}
+
+/// What the start of one input says about the rest of it.
+#[derive(Clone, Debug)]
+pub enum Layout {
+    Lines,
+    Csv(Arc<CsvLayout>),
+}
+
+const FORMATS: &[(&str, &str)] = &[
+    ("text", "text"),
+    ("raw", "text"),
+    ("csv", "csv"),
+    ("tsv", "tsv"),
+    ("json", "json"),
+    ("jsonl", "json"),
+    ("ndjson", "json"),
+    ("regex", "regex"),
+];
+
+pub fn implied_by_path(path: &str) -> Option<&'static str> {
+    let path = path.to_ascii_lowercase();
+    let path = [".gz", ".zst", ".zstd"].iter().find_map(|suffix| path.strip_suffix(suffix)).unwrap_or(&path);
+    let extension = path.rsplit_once('.')?.1;
+    FORMATS.iter().chain(&[("txt", "text")]).find(|(name, _)| *name == extension).map(|(_, format)| *format)
+}
+
+pub fn is_one_text(columns: &[SourceColumn]) -> bool {
+    matches!(stored(columns)[..], [column] if Kind::of(&column.data_type) == Some(Kind::Text))
+}
+
+/// The columns whose values are in the records.
+fn stored(columns: &[SourceColumn]) -> Vec<&SourceColumn> {
+    columns.iter().filter(|column| column.metadata.is_none()).collect()
+}
+
+impl Format {
+    /// `implied` is the format that the connector suggests, in case the options name none.
+    pub fn new(
+        spec: &SourceSpec,
+        options: &Options,
+        connector: &str,
+        implied: Option<&'static str>,
+    ) -> Result<Self, SpecError> {
+        let name = (options.choice("format", FORMATS)?)
+            .or(options.text("pattern").map(|_| "regex"))
+            .or(implied)
+            .or(is_one_text(&spec.columns).then_some("text"))
+            .ok_or_else(|| missing("format", "csv").hint("add format = 'csv', 'json', 'regex' or 'text'"))?;
+        options.check_scope(connector, if name == "tsv" { "csv" } else { name })?;
+        let stored = stored(&spec.columns);
+        stored.iter().try_for_each(|column| check_type(column, name))?;
+        let syntax = match name {
+            "text" if stored.len() > 1 => {
+                let message = format!("format 'text' fills one column, but there are {}", stored.len());
+                return Err(SpecError::new(&stored[1].name, message).hint("use format = 'csv', 'json' or 'regex'"));
+            }
+            "text" => Syntax::Text,
+            "json" => Syntax::Json,
+            "regex" => Syntax::Regex(Pattern::new(options, &stored)?),
+            _ => Syntax::Csv(CsvOptions::new(options, connector != "fixed", name == "tsv")?),
+        };
+        // Both of Flink's spellings are always read.
+        options.choice("json.timestamp-format.standard", &[("SQL", ()), ("ISO-8601", ())])?;
+        let ignores_errors = options.flag("ignore_parse_errors")?;
+        let encoding = options.parse("encoding", "an encoding such as 'windows-1252' or 'utf-16le'", |label| {
+            let find = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
+            find(label).or_else(|| find(&label.replace(['-', '_'], "")))
+        })?;
+        Ok(Self {
+            source_name: spec.name.clone(),
+            charset: Charset {
+                encoding: encoding.filter(|&encoding| encoding != UTF_8),
+                lines_end_in_cr: options.choice("line_ending", &[("lf", false), ("crlf", false), ("cr", true)])?
+                    == Some(true),
+            },
+            columns: spec.columns.clone(),
+            metadata: spec.columns.iter().map(|column| metadata(column, connector)).collect::<Result<_, _>>()?,
+            syntax,
+            spelling: Spelling::new(options)?,
+            skip_rows: options.parse("skip_rows", "a whole number", |count| count.parse().ok())?.unwrap_or(0),
+            fails_on_error: (options.choice("on_error", &[("reject", false), ("fail", true)])?)
+                .unwrap_or(ignores_errors == Some(false)),
+        })
+    }
+
+    /// Defaults are left out, so that a new option does not change the signatures that are stored.
+    pub fn signature(&self) -> String {
+        let (name, mut settings) = match &self.syntax {
+            Syntax::Text => ("text", Vec::new()),
+            Syntax::Json => ("json", Vec::new()),
+            Syntax::Csv(csv) => ("csv", csv.settings()),
+            Syntax::Regex(pattern) => ("regex", vec![("pattern", Some(pattern.as_str().to_owned()))]),
+        };
+        settings.extend(self.spelling.settings());
+        settings.extend([
+            ("encoding", self.charset.encoding.map(|encoding| encoding.name().to_owned())),
+            ("line_ending", self.charset.lines_end_in_cr.then(|| "cr".to_owned())),
+            ("skip_rows", (self.skip_rows > 0).then(|| self.skip_rows.to_string())),
+        ]);
+        let given = settings.iter().filter_map(|(key, value)| Some((key, value.as_ref()?.replace('\'', "''"))));
+        given.fold(name.to_owned(), |text, (key, value)| format!("{text} {key}='{value}'"))
+    }
+
+    /// Finds where the records begin in `head`, the start of an input. `None` asks for more of it.
+    pub fn preamble(&self, head: &[u8], is_whole: bool) -> Result<Option<(usize, Layout)>, String> {
+        if is_whole && memchr(b'\n', head).is_none() && memchr_iter(b'\r', head).nth(1).is_some() {
+            return Err("its lines end in a bare carriage return; set line_ending = 'cr'".into());
+        }
+        let head = &head[..Layout::Lines.whole_records(head, is_whole)];
+        let mut start = if head.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
+        for _ in 0..self.skip_rows {
+            if start == head.len() {
+                break;
+            }
+            start = line_end(head, start);
+        }
+        if start == head.len() {
+            return Ok(is_whole.then_some((start, Layout::Lines)));
+        }
+        let head = &head[start..];
+        if head.starts_with(b"PK\x03\x04") || head.starts_with(b"PAR1\x15") {
+            return Err("it is a zip archive, a workbook or a Parquet file; export it as CSV or JSON Lines".into());
+        }
+        let found = match &self.syntax {
+            Syntax::Csv(csv) => csv.find_layout(head, is_whole, &stored(&self.columns))?,
+            Syntax::Json => json::check_start(head).map(|()| Some((0, Layout::Lines)))?,
+            Syntax::Text | Syntax::Regex(_) => Some((0, Layout::Lines)),
+        };
+        Ok(found.map(|(length, layout)| (start + length, layout)))
+    }
+
+    /// Whether the start of an input is needed to read the rest of it.
+    pub fn has_header(&self) -> bool {
+        matches!(self.syntax, Syntax::Csv(_))
+    }
+
+    /// Whether an empty line is a row.
+    pub fn keeps_blank_lines(&self) -> bool {
+        matches!(self.syntax, Syntax::Text)
+    }
+}
+
+impl Layout {
+    /// The length of the whole records at the start of `bytes`. If `is_final`, nothing can follow them.
+    pub fn whole_records(&self, bytes: &[u8], is_final: bool) -> usize {
+        match self {
+            _ if is_final => bytes.len(),
+            Self::Lines => memrchr(b'\n', bytes).map_or(0, |at| at + 1),
+            Self::Csv(layout) => layout.dialect.whole_records(bytes),
+        }
+    }
+
+    /// Where the record that begins at `start` ends, when nothing follows `bytes`.
+    pub fn record_end(&self, bytes: &[u8], start: usize) -> usize {
+        match self {
+            Self::Lines => line_end(bytes, start),
+            Self::Csv(layout) => layout.dialect.split(bytes, start, &mut Vec::new()).end,
+        }
+    }
+}
+
+/// The offset just past the line that holds `at`.
+pub fn line_end(bytes: &[u8], at: usize) -> usize {
+    memchr(b'\n', &bytes[at..]).map_or(bytes.len(), |length| at + length + 1)
+}
+
+pub fn count_lines(bytes: &[u8]) -> u64 {
+    memchr_iter(b'\n', bytes).count() as u64
+}
+
+fn check_type(column: &SourceColumn, format: &str) -> Result<(), SpecError> {
+    fn is_readable(data_type: &DataType) -> bool {
+        match data_type {
+            DataType::List(item) => is_readable(item.data_type()),
+            DataType::Struct(fields) => fields.iter().all(|field| is_readable(field.data_type())),
+            _ => Kind::of(data_type).is_some(),
+        }
+    }
+    let SourceColumn { name, data_type, .. } = column;
+    if !is_readable(data_type) {
+        return Err(SpecError::new(name, format!("a source cannot read column {name}, of type {data_type}")));
+    }
+    if data_type.is_nested() && format != "json" {
+        let message = format!("format '{format}' cannot hold the nested column {name}");
+        return Err(SpecError::new(name, message).hint("use format = 'json', or declare it TEXT and split it"));
+    }
+    Ok(())
+}
+
+fn metadata(column: &SourceColumn, connector: &str) -> Result<Option<Metadata>, SpecError> {
+    const KEYS: &[(&str, Metadata)] = &[
+        ("partition", Metadata::Partition),
+        ("sequence", Metadata::Sequence),
+        ("line_number", Metadata::LineNumber),
+        ("file_name", Metadata::FileName),
+        ("file.name", Metadata::FileName),
+        ("file_path", Metadata::FilePath),
+        ("file.path", Metadata::FilePath),
+    ];
+    let Some(key) = &column.metadata else { return Ok(None) };
+    let metadata = choose(&column.name, "metadata key", key, if connector == "file" { KEYS } else { &KEYS[..3] })?;
+    let (fits, expected) = match (metadata, &column.data_type) {
+        (Metadata::FileName | Metadata::FilePath, data_type) => (Kind::of(data_type) == Some(Kind::Text), "TEXT"),
+        (Metadata::LineNumber | Metadata::Partition, DataType::Int32) => (true, "INT"),
+        (_, data_type) => (matches!(data_type, DataType::Int64 | DataType::UInt64), "BIGINT"),
+    };
+    let refusal = || SpecError::new(&column.name, format!("metadata '{key}' needs a column of type {expected}"));
+    fits.then_some(Some(metadata)).ok_or_else(refusal)
+}

@@ -1,0 +1,157 @@
+//! Collects good records into batches, and sets bad ones aside.
+
+use std::ops::Range;
+
+use arrow::buffer::Buffer;
+use memchr::memchr_iter;
+use tine_runtime::{Batch, Failure, Output, Reject};
+
+use super::column::{Column, Flaw};
+use super::{Metadata, Origin, Plan};
+use crate::Error;
+
+const BATCH_ROWS_MAX: usize = 4096;
+/// How much of a bad record its reject keeps.
+const RAW_BYTES_MAX: usize = 4096;
+
+/// The bytes of some whole records.
+pub struct Records<'a> {
+    pub bytes: &'a [u8],
+    pub first_line: u64,
+    /// The same bytes, if all of them are UTF-8. If not, each record is validated on its own.
+    text: Option<&'a str>,
+}
+
+impl<'a> Records<'a> {
+    pub fn new(bytes: &'a [u8], first_line: u64) -> Self {
+        Self { bytes, first_line, text: simdutf8::basic::from_utf8(bytes).ok() }
+    }
+
+    /// The range must begin and end next to an ASCII character, or at an end of the bytes.
+    #[inline]
+    pub fn text(&self, range: Range<usize>) -> Result<&'a str, Flaw> {
+        match self.text {
+            Some(text) => Ok(&text[range]),
+            None => str::from_utf8(&self.bytes[range]).map_err(|_| {
+                "not valid UTF-8; if the input has another encoding, name it, as in encoding = 'windows-1252'".into()
+            }),
+        }
+    }
+}
+
+pub struct Rows<'a> {
+    /// The columns that records fill. A format adds one value to each, then calls `accept`.
+    pub columns: Vec<Column<'a>>,
+    metadata: Vec<(Metadata, Column<'a>)>,
+    /// The line of each row whose metadata has yet to be added. Empty if no metadata is wanted.
+    lines: Vec<u64>,
+    wants_metadata: bool,
+    len: usize,
+    plan: &'a Plan,
+    origin: &'a Origin,
+    sequence: &'a mut i64,
+    out: &'a mut dyn Output,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(
+        plan: &'a Plan,
+        input: &'a Buffer,
+        origin: &'a Origin,
+        sequence: &'a mut i64,
+        out: &'a mut dyn Output,
+    ) -> Self {
+        let (mut columns, mut metadata) = (Vec::new(), Vec::new());
+        let format = &*plan.format;
+        for ((declared, key), &wanted) in format.columns.iter().zip(&format.metadata).zip(&plan.wanted) {
+            let name = declared.name.as_str().into();
+            let column = Column::new(name, &declared.data_type, declared.not_null, wanted, &format.spelling, input);
+            match key {
+                Some(key) => metadata.push((*key, column)),
+                None => columns.push(column),
+            }
+        }
+        let wants_metadata = metadata.iter().any(|(_, column)| column.wanted);
+        Self { columns, metadata, lines: Vec::new(), wants_metadata, len: 0, plan, origin, sequence, out }
+    }
+
+    /// The records that follow come from `origin`.
+    pub fn enter(&mut self, origin: &'a Origin) {
+        self.add_metadata();
+        self.origin = origin;
+    }
+
+    /// Gives `fill` each line without its line end, and the number of rows so far. It says whether it made a row.
+    #[inline]
+    pub fn each_line(
+        &mut self,
+        records: &Records<'a>,
+        mut fill: impl FnMut(&'a str, &mut [Column<'a>], usize) -> Result<bool, Flaw>,
+    ) -> Result<(), Failure> {
+        let bytes = records.bytes;
+        let mut ends = memchr_iter(b'\n', bytes);
+        let (mut start, mut line) = (0, records.first_line);
+        while start < bytes.len() {
+            let end = ends.next().unwrap_or(bytes.len());
+            let range = start..end - usize::from(end > start && bytes[end - 1] == b'\r');
+            match records.text(range).and_then(|text| fill(text, &mut self.columns, self.len)) {
+                Ok(true) => self.accept(line)?,
+                Ok(false) => {}
+                Err(flaw) => self.reject(line, flaw, &bytes[start..end])?,
+            }
+            (start, line) = (end + 1, line + 1);
+        }
+        Ok(())
+    }
+
+    /// Every column has been given a value.
+    #[inline]
+    pub fn accept(&mut self, line: u64) -> Result<(), Failure> {
+        if self.wants_metadata {
+            self.lines.push(line);
+        }
+        self.len += 1;
+        if self.len == BATCH_ROWS_MAX { self.flush() } else { Ok(()) }
+    }
+
+    /// Takes back whatever the record added to the columns.
+    #[cold]
+    pub fn reject(&mut self, line: u64, reason: Flaw, raw: &[u8]) -> Result<(), Failure> {
+        self.columns.iter_mut().for_each(|column| column.truncate(self.len));
+        let (position, reason) = (format!("{}:{line}", self.origin.label), reason.into());
+        if self.plan.format.fails_on_error {
+            return Err(Error::Record { position, reason }.into());
+        }
+        let raw = String::from_utf8_lossy(&raw[..raw.len().min(RAW_BYTES_MAX)]).trim_end_matches(['\r', '\n']).into();
+        self.out.reject(Reject { origin: self.plan.format.source_name.clone(), position: Some(position), reason, raw });
+        Ok(())
+    }
+
+    fn add_metadata(&mut self) {
+        let count = self.lines.len();
+        for (key, column) in self.metadata.iter_mut().filter(|(_, column)| column.wanted) {
+            match key {
+                Metadata::Partition => column.extend(std::iter::repeat_n(self.origin.partition as i64, count)),
+                Metadata::Sequence => column.extend((0..count).map(|row| *self.sequence + row as i64)),
+                Metadata::LineNumber => column.extend(self.lines.iter().map(|&line| line as i64)),
+                Metadata::FileName => column.repeat_text(&self.origin.file_name, count),
+                Metadata::FilePath => column.repeat_text(&self.origin.file_path, count),
+            }
+        }
+        *self.sequence += count as i64;
+        self.lines.clear();
+    }
+
+    pub fn flush(&mut self) -> Result<(), Failure> {
+        if self.len == 0 {
+            return Ok(());
+        }
+        self.add_metadata();
+        let len = std::mem::take(&mut self.len);
+        let (mut stored, mut metadata) = (self.columns.iter_mut(), self.metadata.iter_mut().map(|(_, column)| column));
+        let keys = self.plan.format.metadata.iter();
+        let columns = keys.filter_map(|key| if key.is_some() { metadata.next() } else { stored.next() });
+        let arrays = columns.map(|column| column.finish(len)).collect::<Result<_, _>>()?;
+        self.out.emit(Batch::new(arrays, len))
+    }
+}

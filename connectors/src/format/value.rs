@@ -1,0 +1,133 @@
+//! Reads numbers and booleans from text. A spelling that could mean two things is refused, with
+//! the name of the option that settles it.
+
+use std::borrow::Cow;
+use std::num::IntErrorKind;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use super::time::Times;
+use crate::SpecError;
+use crate::options::Options;
+
+/// Why a value is refused, in words that follow the value.
+pub type Why = &'static str;
+
+const OUT_OF_RANGE: Why = "is out of range for the column's type";
+
+/// How a source spells its values.
+#[derive(Debug)]
+pub struct Spelling {
+    pub null_literal: Option<String>,
+    pub times: Times,
+    decimal: char,
+    thousands: Option<char>,
+}
+
+impl Spelling {
+    pub fn new(options: &Options) -> Result<Self, SpecError> {
+        let decimal = options.choice("decimal_separator", &[(".", '.'), (",", ',')])?.unwrap_or('.');
+        let thousands = options.parse("thousands_separator", "one character", |value| value.parse().ok())?;
+        if thousands == Some(decimal) {
+            let error = options.error("thousands_separator", format!("'{decimal}' is already the decimal separator"));
+            return Err(error.hint("set decimal_separator too"));
+        }
+        let null_literal = options.text("null_literal").map(str::to_owned);
+        Ok(Self { null_literal, times: Times::new(options)?, decimal, thousands })
+    }
+
+    pub fn settings(&self) -> impl Iterator<Item = (&'static str, Option<String>)> {
+        let own = [
+            ("null_literal", self.null_literal.clone()),
+            ("decimal_separator", (self.decimal != '.').then(|| self.decimal.into())),
+            ("thousands_separator", self.thousands.map(String::from)),
+        ];
+        own.into_iter().chain(self.times.settings())
+    }
+
+    /// The number with a decimal point and no grouping.
+    #[inline]
+    pub fn plain_number<'a>(&self, text: &'a str) -> Result<Cow<'a, str>, Why> {
+        if self.decimal == '.' && self.thousands.is_none() {
+            Ok(text.into())
+        } else {
+            self.respell(text).map(Cow::from)
+        }
+    }
+
+    fn respell(&self, text: &str) -> Result<String, Why> {
+        let (whole, fraction) = text.split_at(text.find(self.decimal).unwrap_or(text.len()));
+        // Spreadsheets group with no-break spaces, which nobody can tell from a space.
+        let mut groups =
+            whole.split(|c: char| Some(c) == self.thousands || self.thousands == Some(' ') && c.is_whitespace());
+        let mut plain = groups.next().unwrap_or_default().to_owned();
+        for group in groups {
+            if group.len() != 3 {
+                return Err("does not have three digits after each thousands_separator");
+            }
+            plain += group;
+        }
+        if plain.contains('.') {
+            return Err(
+                "has a point, but decimal_separator is ','; if it groups digits, set thousands_separator = '.'",
+            );
+        }
+        Ok(plain + &fraction.replacen(self.decimal, ".", 1))
+    }
+}
+
+pub fn parse_bool(text: &str) -> Option<bool> {
+    let is_any = |words: [&str; 6]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    let is_true = is_any(["true", "t", "1", "yes", "y", "on"]);
+    (is_true || is_any(["false", "f", "0", "no", "n", "off"])).then_some(is_true)
+}
+
+/// The common case: digits alone, too few to overflow.
+#[inline(always)]
+pub fn parse_short_integer(text: &str) -> Option<i64> {
+    if text.is_empty() || text.len() > 18 {
+        return None;
+    }
+    text.bytes().try_fold(0, |value, byte| byte.is_ascii_digit().then(|| value * 10 + i64::from(byte - b'0')))
+}
+
+pub fn parse_integer(text: &str, range: RangeInclusive<i128>) -> Result<i128, Why> {
+    // Data frames write whole numbers as 5.0. But 5.000 is five thousand in much of the world.
+    let whole = match text.split_once('.') {
+        Some((whole, zeros)) if zeros.len() != 3 && zeros.bytes().all(|byte| byte == b'0') => whole,
+        _ => text,
+    };
+    match whole.parse::<i128>().map_err(|error| *error.kind()) {
+        Ok(value) if range.contains(&value) => Ok(value),
+        Ok(_) | Err(IntErrorKind::PosOverflow | IntErrorKind::NegOverflow) => Err(OUT_OF_RANGE),
+        Err(_) if text.parse::<f64>().is_err() => Err(not_a_number(text)),
+        Err(_) if text.split_once('.').is_some_and(|(_, group)| group.len() == 3) => Err(
+            "is not an integer; if the point groups digits, set thousands_separator = '.' and decimal_separator = ','",
+        ),
+        Err(_) => Err("is not an integer"),
+    }
+}
+
+#[inline]
+pub fn parse_float<F: FromStr + Into<f64>>(text: &str) -> Result<f64, Why> {
+    let value: f64 = text.parse::<F>().map_err(|_| not_a_number(text))?.into();
+    if value.is_infinite() && text.contains(|c: char| c.is_ascii_digit()) { Err(OUT_OF_RANGE) } else { Ok(value) }
+}
+
+#[cold]
+fn not_a_number(text: &str) -> Why {
+    let is_placeholder =
+        ["-", "\\N", "NA", "N/A", "#N/A", "NULL", "None"].iter().any(|word| word.eq_ignore_ascii_case(text));
+    let is_separated = text.contains(|c: char| c.is_ascii_digit())
+        && text
+            .trim_start_matches(['+', '-'])
+            .chars()
+            .all(|c| c.is_ascii_digit() || c.is_whitespace() || ".,'’".contains(c));
+    match (is_placeholder, is_separated) {
+        (true, _) => "is not a number; if it means NULL, name it in null_literal",
+        (_, true) => {
+            "is not a plain number; say what its separators mean with decimal_separator or thousands_separator"
+        }
+        _ => "is not a number",
+    }
+}

@@ -1,0 +1,22 @@
+//! How the entries of a spout's `Positions` are stored.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Error;
+
+/// Comes first in every entry. A new layout takes a new number.
+#[derive(Clone, Copy)]
+pub enum Tag {
+    File = 1,
+    Pipe = 2,
+    Fixed = 3,
+}
+
+pub fn encode(tag: Tag, entry: &impl Serialize) -> Vec<u8> {
+    postcard::to_extend(entry, vec![tag as u8]).expect("positions are plain data")
+}
+
+pub fn decode<T: DeserializeOwned>(tag: Tag, bytes: &[u8]) -> Result<T, Error> {
+    bytes.strip_prefix(&[tag as u8]).and_then(|body| postcard::from_bytes(body).ok()).ok_or(Error::Positions)
+}
