@@ -33,7 +33,7 @@ impl SpecError {
 pub(crate) fn nearest<'a>(word: &str, choices: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
     let scored = choices.map(|choice| (strsim::normalized_damerau_levenshtein(&word, &choice.to_lowercase()), choice));
-    scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, choice)| choice)
+    scored.filter(|(score, _)| *score >= 0.6).min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, choice)| choice)
 }
 
 /// Why a source cannot be read.

@@ -86,7 +86,7 @@ impl Content {
         match self {
             Self::Plain { offset, .. } => *offset += count,
             Self::Stream { stream, .. } => {
-                drop(or_if_cut_short(io::copy(&mut stream.take(count), &mut io::sink()), 0)?)
+                or_if_cut_short(io::copy(&mut stream.take(count), &mut io::sink()), 0)?;
             }
         }
         Ok(())

@@ -1,1 +1,12 @@
-
+mod csv;
+mod definitions;
+mod files;
+mod fixed;
+mod follow;
+mod harness;
+mod identity;
+mod json;
+mod lines;
+mod mutations;
+mod pipes;
+mod values;
