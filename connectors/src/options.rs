@@ -31,7 +31,7 @@ const KNOWN: &[Known] = &[
     known(&["encoding", "charset", "raw.charset"], &[]),
     known(&["line_ending"], &[]),
     known(&["skip_rows", "skip"], &[]),
-    known(&["null_literal", "null", "csv.null-literal", "regex.null-literal"], &["csv", "regex", "text"]),
+    known(&["null_literal", "null", "csv.null-literal", "regex.null-literal"], &[]),
     known(&["decimal_separator"], &[]),
     known(&["thousands_separator"], &[]),
     known(&["timestamp_format"], &[]),

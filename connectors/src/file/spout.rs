@@ -20,8 +20,8 @@ use crate::input::{CHUNK_BYTES, Reader};
 const SPLIT_FILES_MAX: usize = 512;
 /// A file that is written without pause would otherwise be surveyed without pause.
 const BUSY_SURVEYS_MAX: u32 = 8;
-/// Polling slows down so as to take no more than one part in this many of a core.
-const POLL_DUTY: u32 = 100;
+/// Looking at a file takes a few microseconds, so this keeps polling to a few percent of a core.
+const POLL_INTERVAL_PER_FILE: Duration = Duration::from_micros(100);
 
 pub fn open(
     options: &FileOptions,
@@ -220,16 +220,15 @@ impl FileSpout {
     fn poll(&mut self) -> Result<Next, Error> {
         self.settle()?;
         let Some(watch) = &mut self.watch else { return Ok(Next::Ended) };
-        let (started, interval) = (Instant::now(), watch.interval);
         let busy_surveys = std::mem::take(&mut watch.busy_surveys);
         if busy_surveys == BUSY_SURVEYS_MAX {
-            return Ok(Next::Dry(Some(interval)));
+            return Ok(Next::Dry(Some(watch.interval)));
         }
         let live_count = watch.live.len();
         watch.live.retain(|_, changed| changed.elapsed() < watch.idle_timeout);
         let has_gone_quiet = watch.live.len() < live_count;
         let files = Listing::of(&watch.path)?.into_files();
-        let listing_time = started.elapsed();
+        let interval = watch.interval.max(POLL_INTERVAL_PER_FILE * files.len() as u32);
         self.survey(files)?;
         let split = self.next_queued()?;
         if let (Some(watch), Some(_)) = (&mut self.watch, &split) {
@@ -237,14 +236,14 @@ impl FileSpout {
         }
         // An empty split opens a txid, whose cut lets the watermark past the file that went quiet.
         let split = split.or_else(|| has_gone_quiet.then(|| self.plan.split(Vec::new(), &mut self.sequence)));
-        Ok(split.map_or(Next::Dry(Some(interval.max(listing_time * POLL_DUTY))), Next::Split))
+        Ok(split.map_or(Next::Dry(Some(interval)), Next::Split))
     }
 
     fn holding(&self) -> Vec<u64> {
         let is_started = |task: &&Task| self.purpose != Purpose::Replay && task.entry.consumed.has_records();
-        let mut ids: BTreeSet<_> = self.queue.iter().take_while(is_started).map(|task| task.id).collect();
+        let mut ids: BTreeSet<_> = self.queue.iter().filter(is_started).map(|task| task.id).collect();
         // One file that has delivered no rows holds the watermark as firmly as all of them.
-        ids.extend(self.queue.back().map(|task| task.id));
+        ids.extend(self.queue.iter().find(|task| !is_started(task)).map(|task| task.id));
         ids.extend(self.current.as_ref().map(|current| current.task.id));
         if let Some(watch) = &self.watch {
             let is_listed =

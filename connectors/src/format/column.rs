@@ -71,7 +71,9 @@ impl Kind {
 pub struct Column<'a> {
     /// For a nested column, the whole path to it.
     name: Cow<'a, str>,
-    pub data_type: &'a DataType,
+    /// Its own name alone.
+    pub key: &'a str,
+    data_type: &'a DataType,
     pub kind: Kind,
     not_null: bool,
     /// If not, values are checked and counted but not stored.
@@ -92,6 +94,7 @@ pub struct Column<'a> {
 impl<'a> Column<'a> {
     pub fn new(
         name: Cow<'a, str>,
+        key: &'a str,
         data_type: &'a DataType,
         not_null: bool,
         wanted: bool,
@@ -99,7 +102,7 @@ impl<'a> Column<'a> {
         input: &'a Buffer,
     ) -> Self {
         let child = |name: String, field: &'a Field| {
-            Self::new(name.into(), field.data_type(), !field.is_nullable(), wanted, spelling, input)
+            Self::new(name.into(), field.name(), field.data_type(), !field.is_nullable(), wanted, spelling, input)
         };
         let children = match data_type {
             DataType::List(item) => vec![child(format!("{name}[]"), item)],
@@ -112,6 +115,7 @@ impl<'a> Column<'a> {
         let (null_rows, narrow, wide, copied) = Default::default();
         Self {
             name,
+            key,
             data_type,
             kind,
             not_null,
@@ -127,8 +131,8 @@ impl<'a> Column<'a> {
         }
     }
 
-    pub fn name(&self) -> &str {
-        &self.name
+    pub fn has_null_literal(&self) -> bool {
+        self.spelling.null_literal.is_some()
     }
 
     #[inline(always)]
@@ -148,7 +152,7 @@ impl<'a> Column<'a> {
     }
 
     #[inline(always)]
-    pub fn push_text(&mut self, text: &str) {
+    fn push_text(&mut self, text: &str) {
         let view = if self.wanted { self.view(text) } else { 0 };
         self.push_wide(view);
     }
@@ -200,33 +204,33 @@ impl<'a> Column<'a> {
     /// Adds a field of a format that has no types of its own. Only text can be empty without being NULL.
     #[inline(always)]
     pub fn push_field(&mut self, text: &str) -> Result<(), Flaw> {
-        let is_blank = self.kind != Kind::Text && text.trim_ascii_start().is_empty();
-        if is_blank || self.spelling.null_literal.as_deref() == Some(text) {
+        if self.kind != Kind::Text && text.trim_ascii_start().is_empty() {
             self.push_null()
         } else {
-            self.parse(text)
+            self.push_string(text)
         }
     }
 
     /// Adds a value that is spelt as the source's options say.
     #[inline(always)]
-    pub fn parse(&mut self, text: &str) -> Result<(), Flaw> {
+    pub fn push_string(&mut self, text: &str) -> Result<(), Flaw> {
         let kind = self.kind;
         match kind {
+            _ if self.spelling.null_literal.as_deref() == Some(text) => self.push_null()?,
             Kind::Text => self.push_text(text),
             Kind::Integer { .. } if parse_short_integer(text).is_some_and(|value| self.try_integer(value)) => {}
             Kind::Integer { .. } | Kind::Float32 | Kind::Float64 | Kind::Decimal { .. } => {
                 let plain = self.spelling.plain_number(text.trim_ascii());
                 plain.and_then(|plain| self.convert(&plain)).map_err(|why| self.flaw(text, why))?;
             }
-            _ => self.parse_plain(text.trim_ascii())?,
+            _ => self.push_plain(text.trim_ascii())?,
         }
         Ok(())
     }
 
     /// Adds a value to which the options for separators in numbers do not apply.
     #[inline]
-    pub fn parse_plain(&mut self, text: &str) -> Result<(), Flaw> {
+    pub fn push_plain(&mut self, text: &str) -> Result<(), Flaw> {
         self.convert(text).map_err(|why| self.flaw(text, why))
     }
 

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::csv::Dialect;
+use super::csv::{Dialect, Splitter};
 use super::{Layout, line_end};
 use crate::error::{excerpt, nearest};
 use crate::options::Options;
@@ -83,7 +83,11 @@ impl CsvOptions {
             }
             _ => (0, self.delimiter),
         };
-        let dialect = |delimiter| Dialect { delimiter, quote: self.quote, trims: self.trims == Some(true) };
+        let dialect = |delimiter| Dialect {
+            delimiter,
+            quote: self.quote.filter(|&quote| quote != delimiter),
+            trims: self.trims == Some(true),
+        };
         let by_position = |start| {
             let (width, fields) = (columns.len(), (0..columns.len()).collect());
             Some((
@@ -142,9 +146,9 @@ const BY_POSITION: &str = "to take the fields by position, set header = false, a
 
 impl Candidate {
     fn new(dialect: Dialect, head: &[u8], start: usize, columns: &[&SourceColumn]) -> Self {
-        let mut fields = Vec::new();
-        let end = dialect.split(head, start, &mut fields).end;
-        let names: Vec<_> = (fields.iter())
+        let mut splitter = Splitter::new(dialect, head, start);
+        let end = splitter.next_record().range.end;
+        let names: Vec<_> = (splitter.fields.iter())
             .map(|field| dialect.unescape(field, &String::from_utf8_lossy(&head[field.range.clone()])).into_owned())
             .collect();
         let matches = columns.iter().map(|column| {

@@ -1,11 +1,17 @@
 //! JSON Lines. Each line is parsed on its own, so a broken one cannot run into the next.
+//!
+//! `jiter` reads the keys and values. The punctuation between them is read here, because that
+//! allows a short cut: lines mostly repeat the keys of the line before,
+//! so a key is first compared, as bytes, with the one that was last in its place.
 
-use arrow::datatypes::DataType;
-use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, NumberInt, Peek};
+use jiter::{Jiter, JiterErrorType, JiterResult, JsonErrorType, NumberInt, Peek};
 use tine_runtime::Failure;
 
 use super::column::{Column, Flaw, Kind};
 use super::rows::{Records, Rows};
+
+/// How many of an object's keys are remembered.
+const SHAPE_KEYS_MAX: usize = 1024;
 
 /// Refuses a JSON document, of which a few lines might otherwise pass for records.
 pub fn check_start(head: &[u8]) -> Result<(), String> {
@@ -26,86 +32,177 @@ pub fn check_start(head: &[u8]) -> Result<(), String> {
 }
 
 pub fn decode<'a>(records: &Records<'a>, rows: &mut Rows<'a>) -> Result<(), Failure> {
-    let names: Vec<_> = rows.columns.iter().map(|column| column.name().to_owned()).collect();
+    let mut shape = Shape::of(&rows.columns);
     rows.each_line(records, |line, columns, row| {
-        let mut parser = Parser { line, jiter: Jiter::new(line.as_bytes()).with_allow_inf_nan() };
-        match parser.jiter.peek() {
-            Ok(Peek::Object) => parser.object(columns, |index| &names[index], row)?,
-            Ok(_) => return Err("not a JSON object".into()),
-            Err(_) => return Ok(false),
+        let mut parser = Parser { line, at: 0 };
+        match parser.peek() {
+            Some(b'{') => parser.object(columns, &mut shape, row)?,
+            Some(_) => return Err("not a JSON object".into()),
+            None => return Ok(false),
         }
-        parser.jiter.finish().map_err(malformed).map(|()| true)
+        if parser.peek().is_some() { Err(malformed(line)) } else { Ok(true) }
     })
+}
+
+/// The keys that the last object for these columns had.
+struct Shape<'a> {
+    keys: Vec<Key<'a>>,
+    /// For each column, the shape of its children.
+    nested: Vec<Shape<'a>>,
+}
+
+impl Shape<'_> {
+    fn of(columns: &[Column]) -> Self {
+        Self { keys: Vec::new(), nested: columns.iter().map(|column| Self::of(&column.children)).collect() }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Key<'a> {
+    /// From the `{` or `,` through the `:`.
+    bytes: &'a [u8],
+    column: Option<usize>,
+    /// Whether its case matches the column's too.
+    is_exact: bool,
+}
+
+impl Key<'_> {
+    /// Two words that may overlap cover most keys, without the cost of calling `memcmp`.
+    #[inline(always)]
+    fn begins(&self, text: &[u8]) -> bool {
+        let (own, Some(other)) = (self.bytes, text.get(..self.bytes.len())) else { return false };
+        match own.len() {
+            8..=16 => own.first_chunk::<8>() == other.first_chunk() && own.last_chunk::<8>() == other.last_chunk(),
+            4..8 => own.first_chunk::<4>() == other.first_chunk() && own.last_chunk::<4>() == other.last_chunk(),
+            _ => own == other,
+        }
+    }
 }
 
 struct Parser<'a> {
     line: &'a str,
-    jiter: Jiter<'a>,
+    at: usize,
 }
 
-impl Parser<'_> {
-    /// Gives every column its value for `row`.
-    fn object<'n>(&mut self, columns: &mut [Column], name: impl Fn(usize) -> &'n str, row: usize) -> Result<(), Flaw> {
-        // Keys mostly come in the order of the columns.
-        let mut expected = 0;
-        let mut next = self.jiter.known_object().map_err(malformed)?;
-        while let Some(key) = next {
-            let found = if expected < columns.len() && name(expected) == key {
-                Some(expected)
-            } else {
-                let exact = (0..columns.len()).find(|&index| name(index) == key);
-                exact.or_else(|| (0..columns.len()).find(|&at| columns[at].len == row && is_same_word(name(at), key)))
-            };
-            match found {
-                Some(index) => {
-                    // Of two values for one key, the last counts.
-                    if columns[index].len > row {
-                        columns[index].truncate(row);
-                    }
-                    let peek = self.jiter.peek().map_err(malformed)?;
-                    self.value(peek, &mut columns[index])?;
-                    expected = index + 1;
-                }
-                None => self.jiter.next_skip().map_err(malformed)?,
+impl<'a> Parser<'a> {
+    #[inline(always)]
+    fn rest(&self) -> &'a [u8] {
+        &self.line.as_bytes()[self.at..]
+    }
+
+    /// Moves to the next byte that is not white space.
+    #[inline(always)]
+    fn peek(&mut self) -> Option<u8> {
+        loop {
+            match self.line.as_bytes().get(self.at) {
+                Some(b' ' | b'\t' | b'\r') => self.at += 1,
+                byte => return byte.copied(),
             }
-            next = self.jiter.next_key().map_err(malformed)?;
+        }
+    }
+
+    #[inline(always)]
+    fn eat(&mut self, byte: u8) -> bool {
+        let is_next = self.peek() == Some(byte);
+        self.at += usize::from(is_next);
+        is_next
+    }
+
+    fn expect(&mut self, byte: u8) -> Result<(), Flaw> {
+        if self.eat(byte) { Ok(()) } else { Err(malformed(self.line)) }
+    }
+
+    /// Has `jiter` read one value.
+    #[inline(always)]
+    fn read<T>(&mut self, read: impl FnOnce(&mut Jiter<'a>) -> JiterResult<T>) -> Result<T, Flaw> {
+        let mut jiter = Jiter::new(self.rest()).with_allow_inf_nan();
+        let value = read(&mut jiter).map_err(|_| malformed(self.line))?;
+        self.at += jiter.current_index();
+        Ok(value)
+    }
+
+    /// Gives every column its value for `row`.
+    fn object(&mut self, columns: &mut [Column], shape: &mut Shape<'a>, row: usize) -> Result<(), Flaw> {
+        for place in 0.. {
+            let key = match shape.keys.get(place) {
+                Some(key) if key.begins(self.rest()) => {
+                    self.at += key.bytes.len();
+                    *key
+                }
+                _ if place > 0 && self.eat(b'}') => break,
+                _ => {
+                    let Some(key) = self.key(columns, place)? else { break };
+                    match shape.keys.get_mut(place) {
+                        Some(last) => *last = key,
+                        None => shape.keys.extend((place < SHAPE_KEYS_MAX).then_some(key)),
+                    }
+                    key
+                }
+            };
+            let Some(index) = key.column.filter(|&index| key.is_exact || columns[index].len == row) else {
+                self.read(Jiter::next_skip)?;
+                continue;
+            };
+            // Of two values for one key, the last counts.
+            if columns[index].len > row {
+                columns[index].truncate(row);
+            }
+            self.value(&mut columns[index], &mut shape.nested[index])?;
         }
         columns.iter_mut().filter(|column| column.len == row).try_for_each(Column::push_null)
     }
 
+    /// Gives `None` for an empty object.
+    #[inline(never)]
+    fn key(&mut self, columns: &[Column], place: usize) -> Result<Option<Key<'a>>, Flaw> {
+        let start = self.at;
+        self.expect(if place == 0 { b'{' } else { b',' })?;
+        if place == 0 && self.eat(b'}') {
+            return Ok(None);
+        }
+        let (column, is_exact) = self.read(|jiter| {
+            let key = jiter.next_str()?;
+            let exact = columns.iter().position(|column| column.key == key);
+            Ok((exact.or_else(|| columns.iter().position(|column| is_same_word(column.key, key))), exact.is_some()))
+        })?;
+        self.expect(b':')?;
+        Ok(Some(Key { bytes: &self.line.as_bytes()[start..self.at], column, is_exact }))
+    }
+
     #[inline(always)]
-    fn value(&mut self, peek: Peek, column: &mut Column) -> Result<(), Flaw> {
-        let start = self.jiter.current_index();
-        match (peek, column.kind) {
-            (Peek::String, _) => return column.parse(self.jiter.known_str().map_err(malformed)?),
-            (Peek::Null, _) => return self.jiter.known_null().map_err(malformed).and_then(|()| column.push_null()),
-            (Peek::Array, Kind::List) => return self.list(column),
-            (Peek::Object, Kind::Struct) => return self.nested_object(column),
-            (_, Kind::Integer { .. }) => match self.jiter.known_int(peek) {
-                Ok(NumberInt::Int(value)) if column.try_integer(value) => return Ok(()),
-                Ok(_) => {}
-                Err(_) => self.jiter.known_skip(peek).map_err(malformed)?,
-            },
-            _ => self.jiter.known_skip(peek).map_err(malformed)?,
+    fn value(&mut self, column: &mut Column, shape: &mut Shape<'a>) -> Result<(), Flaw> {
+        let (first, start) = (self.peek(), self.at);
+        match (first, column.kind) {
+            (Some(b'"'), _) => return self.read(|jiter| jiter.known_str().map(|text| column.push_string(text)))?,
+            (Some(b'n'), _) => return self.read(Jiter::known_null).and_then(|()| column.push_null()),
+            (Some(b'['), Kind::List) => return self.list(column, shape),
+            (Some(b'{'), Kind::Struct) => {
+                return self.object(&mut column.children, shape, column.len).map(|()| column.push_nested());
+            }
+            (Some(first @ (b'0'..=b'9' | b'-')), Kind::Integer { .. }) => {
+                let is_added = self.read(|jiter| match jiter.known_int(Peek::new(first)) {
+                    Ok(number) => Ok(matches!(number, NumberInt::Int(value) if column.try_integer(value))),
+                    Err(_) => jiter.next_skip().map(|()| false),
+                })?;
+                if is_added {
+                    return Ok(());
+                }
+            }
+            _ => self.read(Jiter::next_skip)?,
         }
-        column.parse_plain(&self.line[start..self.jiter.current_index()])
+        column.push_plain(&self.line[start..self.at])
     }
 
     #[inline(never)]
-    fn list(&mut self, column: &mut Column) -> Result<(), Flaw> {
-        let mut next = self.jiter.known_array().map_err(malformed)?;
-        while let Some(peek) = next {
-            self.value(peek, &mut column.children[0])?;
-            next = self.jiter.array_step().map_err(malformed)?;
+    fn list(&mut self, column: &mut Column, shape: &mut Shape<'a>) -> Result<(), Flaw> {
+        self.expect(b'[')?;
+        let mut is_first = true;
+        while !self.eat(b']') {
+            if !std::mem::take(&mut is_first) {
+                self.expect(b',')?;
+            }
+            self.value(&mut column.children[0], &mut shape.nested[0])?;
         }
-        column.push_nested();
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn nested_object(&mut self, column: &mut Column) -> Result<(), Flaw> {
-        let DataType::Struct(fields) = column.data_type else { unreachable!("only structs take objects") };
-        self.object(&mut column.children, |index| fields[index].name(), column.len)?;
         column.push_nested();
         Ok(())
     }
@@ -115,10 +212,15 @@ fn is_same_word(a: &str, b: &str) -> bool {
     a.len() == b.len() && (a.eq_ignore_ascii_case(b) || !a.is_ascii() && a.to_lowercase() == b.to_lowercase())
 }
 
+/// Says what is wrong with a line that is not JSON.
 #[cold]
-fn malformed(error: JiterError) -> Flaw {
-    match error.error_type {
-        JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded) => "JSON nested more than 200 deep".into(),
-        cause => format!("not valid JSON: {cause} at byte {}", error.index + 1).into(),
+fn malformed(line: &str) -> Flaw {
+    let mut jiter = Jiter::new(line.as_bytes()).with_allow_inf_nan();
+    match jiter.next_skip().and_then(|()| jiter.finish()).map_err(|error| (error.error_type, error.index)) {
+        Err((JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded), _)) => {
+            "JSON nested more than 200 deep".into()
+        }
+        Err((cause, index)) => format!("not valid JSON: {cause} at byte {}", index + 1).into(),
+        Ok(()) => "not valid JSON: a string has a bad escape".into(),
     }
 }

@@ -5,6 +5,7 @@ mod csv;
 mod csv_header;
 mod json;
 mod lines;
+mod marks;
 mod plan;
 mod rows;
 mod time;
@@ -219,7 +220,7 @@ impl Layout {
     pub fn record_end(&self, bytes: &[u8], start: usize) -> usize {
         match self {
             Self::Lines => line_end(bytes, start),
-            Self::Csv(layout) => layout.dialect.split(bytes, start, &mut Vec::new()).end,
+            Self::Csv(layout) => csv::Splitter::new(layout.dialect, bytes, start).next_record().range.end,
         }
     }
 }

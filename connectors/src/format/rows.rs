@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use arrow::buffer::Buffer;
-use memchr::memchr_iter;
 use tine_runtime::{Batch, Failure, Output, Reject};
 
 use super::column::{Column, Flaw};
+use super::marks::Marks;
 use super::{Metadata, Origin, Plan};
-use crate::Error;
+use crate::{Error, SourceColumn};
 
 const BATCH_ROWS_MAX: usize = 4096;
 /// How much of a bad record its reject keeps.
@@ -28,7 +28,7 @@ impl<'a> Records<'a> {
     }
 
     /// The range must begin and end next to an ASCII character, or at an end of the bytes.
-    #[inline]
+    #[inline(always)]
     pub fn text(&self, range: Range<usize>) -> Result<&'a str, Flaw> {
         match self.text {
             Some(text) => Ok(&text[range]),
@@ -64,8 +64,8 @@ impl<'a> Rows<'a> {
         let (mut columns, mut metadata) = (Vec::new(), Vec::new());
         let format = &*plan.format;
         for ((declared, key), &wanted) in format.columns.iter().zip(&format.metadata).zip(&plan.wanted) {
-            let name = declared.name.as_str().into();
-            let column = Column::new(name, &declared.data_type, declared.not_null, wanted, &format.spelling, input);
+            let SourceColumn { name, data_type, not_null, .. } = declared;
+            let column = Column::new(name.into(), name, data_type, *not_null, wanted, &format.spelling, input);
             match key {
                 Some(key) => metadata.push((*key, column)),
                 None => columns.push(column),
@@ -89,7 +89,7 @@ impl<'a> Rows<'a> {
         mut fill: impl FnMut(&'a str, &mut [Column<'a>], usize) -> Result<bool, Flaw>,
     ) -> Result<(), Failure> {
         let bytes = records.bytes;
-        let mut ends = memchr_iter(b'\n', bytes);
+        let mut ends = Marks::new(bytes, 0, [b'\n']);
         let (mut start, mut line) = (0, records.first_line);
         while start < bytes.len() {
             let end = ends.next().unwrap_or(bytes.len());

@@ -1,5 +1,6 @@
 //! Reads dates and times from text. The order of day and month, and the unit of a number, are never guessed.
 
+use std::cell::Cell;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
@@ -149,8 +150,7 @@ fn two_digits(tens: u8, ones: u8) -> Option<u32> {
 fn iso(text: &[u8]) -> Option<i64> {
     let &[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1, ref rest @ ..] = text else { return None };
     let year = two_digits(y0, y1)? * 100 + two_digits(y2, y3)?;
-    let date = NaiveDate::from_ymd_opt(year as i32, two_digits(m0, m1)?, two_digits(d0, d1)?)?;
-    let midnight = i64::from(date.to_epoch_days()) * DAY_US;
+    let midnight = epoch_days(year, two_digits(m0, m1)?, two_digits(d0, d1)?)? * DAY_US;
     let &[b'T' | b't' | b' ', h0, h1, b':', m0, m1, ref rest @ ..] = rest else {
         return rest.is_empty().then_some(midnight);
     };
@@ -162,6 +162,18 @@ fn iso(text: &[u8]) -> Option<i64> {
     // A leap second runs into the next minute, as in PostgreSQL.
     let seconds = (hour < 24 && minute < 60 && second <= 60).then(|| i64::from(hour * 3600 + minute * 60 + second))?;
     Some(midnight + (seconds - if rest.is_empty() { 0 } else { offset_seconds(rest)? }) * SECOND_US + micros)
+}
+
+#[inline(always)]
+fn epoch_days(year: u32, month: u32, day: u32) -> Option<i64> {
+    thread_local! {
+        /// Neighbouring records mostly fall on the same day.
+        static LAST: Cell<([u32; 3], i64)> = const { Cell::new(([1970, 1, 1], 0)) };
+    }
+    if LAST.get().0 != [year, month, day] {
+        LAST.set(([year, month, day], NaiveDate::from_ymd_opt(year as i32, month, day)?.to_epoch_days().into()));
+    }
+    Some(LAST.get().1)
 }
 
 /// The microseconds of a leading fraction of a second, and what follows it.

@@ -85,10 +85,27 @@ pub fn parse_bool(text: &str) -> Option<bool> {
 /// The common case: digits alone, too few to overflow.
 #[inline(always)]
 pub fn parse_short_integer(text: &str) -> Option<i64> {
-    if text.is_empty() || text.len() > 18 {
+    match text.as_bytes() {
+        digits if (4..=8).contains(&digits.len()) => parse_digits_at_once(digits),
+        digits if (1..=18).contains(&digits.len()) => {
+            digits.iter().try_fold(0, |value, byte| byte.is_ascii_digit().then(|| value * 10 + i64::from(byte - b'0')))
+        }
+        _ => None,
+    }
+}
+
+/// Reads four to eight digits as one word, because the end of a loop over them is hard to predict.
+#[inline(always)]
+fn parse_digits_at_once(digits: &[u8]) -> Option<i64> {
+    let values = |four: &[u8; 4]| u64::from(u32::from_le_bytes(*four) ^ 0x3030_3030);
+    // The two halves may overlap. The last digit ends up in the top byte, with zeros before the first.
+    let word = values(digits.first_chunk()?) << (8 * (8 - digits.len())) | values(digits.last_chunk()?) << 32;
+    if (word.wrapping_add(0x7676_7676_7676_7676) | word) & 0x8080_8080_8080_8080 != 0 {
         return None;
     }
-    text.bytes().try_fold(0, |value, byte| byte.is_ascii_digit().then(|| value * 10 + i64::from(byte - b'0')))
+    let pairs = (word * 10 + (word >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some(((fours & 0xffff) * 10_000 + (fours >> 32)) as i64)
 }
 
 pub fn parse_integer(text: &str, range: RangeInclusive<i128>) -> Result<i128, Why> {

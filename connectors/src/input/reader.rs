@@ -14,7 +14,8 @@ use crate::format::{Chunk, Format, Layout, Origin, Segment, count_lines, line_en
 pub const CHUNK_BYTES: usize = 512 << 10;
 const RECORD_BYTES_MAX: usize = 64 << 20;
 
-const TOO_LONG: &str = "the record does not end within the limit of 64 MiB";
+const TOO_LONG: &str =
+    "the record does not end within the limit of 64 MiB; a line end or a closing quote may be missing";
 const CONTINUED: &str = "this continues a last line that had no line end, and was already read as a whole record; \
                          to wait for line ends, set follow = true";
 

@@ -28,9 +28,11 @@ fn files_as_people_save_them_read_alike() {
 #[test]
 fn quotes_follow_rfc_4180_and_lines_are_still_counted() {
     let seen = read(&[], "user_id,note\n1,\"a,\n\"\"b\"\"\"\n2,\"\"\n3,5\" disk\n4\nx,y\n").unwrap();
-    assert_eq!(seen.rows, ["1|a,\n\"b\"", "2|", "3|5\" disk"]);
+    assert_eq!(seen.rows, ["1|a,\n\"b\"", "2|NULL", "3|5\" disk"]);
     assert_eq!(seen.rejected_lines(), [6, 7]);
     assert_says(&seen.rejects[0].reason, "expected 2 fields");
+    let rows = read(&[("null_literal", "NA")], "user_id,note\n1,\"\"\n2,NA\n").unwrap().clean();
+    assert_eq!(rows, ["1|", "2|NULL"]);
 }
 
 #[test]

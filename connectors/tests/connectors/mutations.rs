@@ -1,6 +1,6 @@
 //! Damaged input, made from seeds.
 
-use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
+use arrow::datatypes::{DataType, Field, IntervalUnit, TimeUnit};
 
 use crate::harness::*;
 
@@ -51,5 +51,24 @@ fn where_csv_is_cut_changes_nothing() {
         }
         rows.extend(folder.source("in", &columns, options).after(&run).read().unwrap().rows);
         assert_eq!(rows, decode(&columns, options, &bytes).unwrap().rows, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_line_is_taken_for_json_exactly_if_a_plain_parser_takes_it() {
+    let inner = DataType::Struct(vec![Field::new("b", DataType::new_list(TEXT, true), true)].into());
+    let columns = [("@line_number", BIGINT), ("a", TEXT), ("in", inner)];
+    for seed in 0..2000 {
+        let bytes =
+            [&b"{}\n"[..], &damage("{\"a\":1, \"in\":{\"b\":[2,\"c\"],\"d\":{}},\"e\" :null}\n", seed)].concat();
+        let seen = decode(&columns, &[("format", "json")], &bytes).unwrap();
+        let is_json = |number: usize| {
+            let line = bytes.split(|&byte| byte == b'\n').nth(number - 1).unwrap();
+            jiter::JsonValue::parse(line, true).is_ok()
+        };
+        assert!(seen.rows.iter().all(|row| is_json(row.split('|').next().unwrap().parse().unwrap())), "seed {seed}");
+        for (reject, line) in seen.rejects.iter().zip(seen.rejected_lines()) {
+            assert!(!reject.reason.starts_with("not valid") || !is_json(line), "seed {seed}");
+        }
     }
 }

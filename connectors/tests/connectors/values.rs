@@ -81,3 +81,13 @@ fn nothing_wraps_or_is_bent_to_fit() {
         assert_says(read(&data_type, options, text).unwrap_err(), words);
     }
 }
+
+#[test]
+fn integers_of_every_length_are_exact() {
+    for text in (1..=18).flat_map(|length| [&"987654321098765432"[..length], &"999999999999999999"[..length]]) {
+        assert_eq!(read(&BIGINT, &[], text).as_deref(), Ok(text));
+        for (at, noise) in (0..text.len()).flat_map(|at| [(at, ":"), (at, "/"), (at, "é")]) {
+            assert!(read(&BIGINT, &[], &[&text[..at], noise, &text[at + 1..]].concat()).is_err());
+        }
+    }
+}
