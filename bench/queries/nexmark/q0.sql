@@ -1,0 +1,2 @@
+-- Pass bids through.
+SELECT auction, bidder, price, date_time, extra FROM bid

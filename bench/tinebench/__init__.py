@@ -1,0 +1,1 @@
+"""Tine's benchmarks. Start them with `bench/run`."""

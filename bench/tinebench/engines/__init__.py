@@ -1,0 +1,1 @@
+"""How to run a query on Tine and on each peer."""

@@ -1,0 +1,46 @@
+"""Tine: the real binary, with default settings, timed as a whole process."""
+
+import json
+import subprocess
+from pathlib import Path
+
+from tinebench import cache, process
+from tinebench.measurement import Measurement
+
+
+def build() -> Path:
+    # Not captured: a first build is long, and cargo shows its progress.
+    if subprocess.run(["cargo", "build", "--release", "--workspace"], cwd=process.REPOSITORY).returncode != 0:
+        raise process.BenchError("cannot build Tine")
+    metadata = json.loads(process.run(["cargo", "metadata", "--format-version", "1", "--no-deps"]).stdout)
+    return Path(metadata["target_directory"], "release", "tine")
+
+
+class Tine:
+    """The binary and one state folder, which holds what the last run left."""
+
+    def __init__(self, binary: Path, folder: Path, runs: int) -> None:
+        self.binary = binary
+        self.state = folder / "state"
+        self._rows = folder / "tine.csv"
+        self._runs = runs
+
+    def command(self, *arguments: str | Path) -> process.Command:
+        return [self.binary, *arguments, "--state", self.state]
+
+    def resume(self, script: Path, *options: str) -> process.Usage:
+        return process.run(self.command("run", script, *options))
+
+    def run_afresh(self, script: Path, *options: str) -> process.Usage:
+        cache.remove(self.state)
+        return self.resume(script, *options)
+
+    def measure(self, script: Path, *options: str) -> Measurement:
+        usages = [self.run_afresh(script, *options) for _ in range(self._runs)]
+        peak_bytes = max(usage.peak_bytes for usage in usages)
+        return Measurement([usage.seconds for usage in usages], peak_bytes, cache.disk_bytes(self.state))
+
+    def query(self, query: str) -> Path:
+        """A CSV file of the query's rows, which the next query overwrites."""
+        self._rows.write_text(process.run(self.command("query", query, "--format", "csv")).stdout)
+        return self._rows

@@ -1,0 +1,16 @@
+"""The suites. Each is a module with `run(bench)`, which measures its cases and reports them."""
+
+from collections.abc import Callable
+
+from tinebench.bench import Bench
+from tinebench.suites import flat, lookup, nexmark, tfidf, tpch, update, wordcount
+
+SUITES: dict[str, Callable[[Bench], None]] = {
+    "wordcount": wordcount.run,
+    "tfidf": tfidf.run,
+    "lookup": lookup.run,
+    "nexmark": nexmark.run,
+    "tpch": tpch.run,
+    "update": update.run,
+    "flat": flat.run,
+}
