@@ -206,18 +206,23 @@ impl Output for Collector<'_, '_> {
 pub struct Inline(Graph);
 
 impl Inline {
-    pub fn new(topology: &Topology) -> Result<Self, Error> {
+    pub fn new(topology: &Topology, output: NodeId) -> Result<Self, Error> {
         let members: Vec<usize> = (0..topology.nodes.len()).collect();
-        Graph::new(&topology.nodes, &members, |_, _| None).map(Self)
+        let mut graph = Graph::new(&topology.nodes, &members, |_, _| None)?;
+        graph.nodes[output.0].edges.push(Edge::Outlet(0));
+        Ok(Self(graph))
     }
 
-    /// Runs one batch, and gives its rejects. After an error the bolts may hold part of it, so drop them.
-    pub fn run(&mut self, transaction: &Transaction) -> Result<Vec<Reject>, Error> {
-        let mut outcome = Outcome::default();
-        let send = &mut |_, _| Ok(());
+    /// Runs one batch, and gives its output and its rejects. After an error the bolts may hold part of it, so drop them.
+    pub fn run(&mut self, transaction: &Transaction) -> Result<(Vec<Batch>, Vec<Reject>), Error> {
+        let (mut output, mut outcome) = (Vec::new(), Outcome::default());
+        let send = &mut |_, batch| {
+            output.push(batch);
+            Ok(())
+        };
         self.0
             .finish(None, &mut Context { transaction, split: 0, worker: 0, workers: 1, outcome: &mut outcome, send })?;
-        Ok(outcome.rejects)
+        Ok((output, outcome.rejects))
     }
 }
 

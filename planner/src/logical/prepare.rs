@@ -1,0 +1,294 @@
+//! Rewrites a statement's syntax tree into the SQL that DataFusion knows.
+
+use std::ops::ControlFlow;
+
+use sqlparser::ast::{
+    self, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, JoinConstraint, JoinOperator,
+    SelectItem, SetExpr, Spanned, TableFactor, TableWithJoins, Value, VisitMut, VisitorMut,
+};
+
+use super::Binder;
+use super::relations::{WINDOW_FUNCTIONS, alias_named, argument_expr, table_named};
+use crate::script::{CreateBody, name_of, stored_expr};
+use crate::{Error, Kind, Result, functions};
+
+/// Other engines' names for functions that DataFusion has.
+const SYNONYMS: [(&str, &str); 12] = [
+    ("first", "first_value"),
+    ("last", "last_value"),
+    ("any_value", "min"),
+    ("approx_count_distinct", "approx_distinct"),
+    ("variance", "var"),
+    ("every", "bool_and"),
+    ("listagg", "string_agg"),
+    ("list", "array_agg"),
+    ("current_timestamp", "now"),
+    ("jsonb_extract_path", "json_extract_path"),
+    ("jsonb_extract_path_text", "json_extract_path_text"),
+    ("json_extract_string", "json_value"),
+];
+
+/// Parsed as functions, but resolved by other means.
+const SPECIAL_FORMS: [&str; 4] = ["unnest", "descriptor", "row", "array"];
+
+pub(super) fn prepare(binder: &Binder, tree: &mut impl VisitMut) -> Result<()> {
+    tree.visit(&mut Preparer { binder }).break_value().map_or(Ok(()), Err)
+}
+
+struct Preparer<'a> {
+    binder: &'a Binder<'a>,
+}
+
+fn flow(result: Result<()>) -> ControlFlow<Error> {
+    result.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
+impl VisitorMut for Preparer<'_> {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &mut ast::Query) -> ControlFlow<Error> {
+        match query.with.as_ref().filter(|with| with.recursive) {
+            Some(with) => ControlFlow::Break(
+                Error::new("recursive queries are not supported")
+                    .at(with.with_token.0.span)
+                    .hint("write out each level as a join"),
+            ),
+            None => ControlFlow::Continue(()),
+        }
+    }
+
+    fn post_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Error> {
+        join_laterals(&mut select.from);
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        flow(table_function(factor))
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        flow(self.expr(expr))
+    }
+}
+
+impl Preparer<'_> {
+    fn expr(&self, expr: &mut Expr) -> Result<()> {
+        match expr {
+            Expr::Function(function) => {
+                if let Some(replacement) = self.function(function).map_err(|error| error.at(function.name.span()))? {
+                    *expr = replacement;
+                }
+            }
+            Expr::Value(literal) => match &literal.value {
+                // Other numbers with a point are exact decimals.
+                Value::Number(digits, _) if digits.contains(['e', 'E']) || digits.len() > 38 => {
+                    *expr =
+                        cast(Expr::value(Value::SingleQuotedString(digits.clone())), ast::DataType::DoublePrecision);
+                }
+                Value::Placeholder(name) => {
+                    let parameters = self.binder.parameters.iter().flatten();
+                    let known: Vec<String> = parameters.map(|field| format!("${}", field.name())).collect();
+                    let by_name =
+                        known.iter().position(|known| known.eq_ignore_ascii_case(name)).map(|position| position + 1);
+                    let position =
+                        by_name.or(name[1..].parse().ok().filter(|position| (1..=known.len()).contains(position)));
+                    let unknown =
+                        || Error::unknown("parameter", name, known.iter().map(String::as_str)).at(literal.span);
+                    literal.value = Value::Placeholder(format!("${}", position.ok_or_else(unknown)?));
+                }
+                _ => {}
+            },
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn function(&self, function: &mut Function) -> Result<Option<Expr>> {
+        let name = function.name.0.last().and_then(|part| part.as_ident()).map(name_of).unwrap_or_default();
+        if self.binder.catalog.get(Kind::Function, &name).is_some() {
+            return self.expand_macro(&name, function).map(Some);
+        }
+        let today = |to| Ok(Some(cast(stored_expr("now()")?, to)));
+        match (name.as_str(), &mut function.args) {
+            ("current_date" | "today", _) => return today(ast::DataType::Date),
+            ("current_time", _) => return today(ast::DataType::Time(None, ast::TimezoneInfo::None)),
+            ("localtimestamp", _) => return today(ast::DataType::Timestamp(None, ast::TimezoneInfo::None)),
+            ("count", FunctionArguments::List(list)) if list.args.is_empty() => {
+                list.args.push(FunctionArg::Unnamed(FunctionArgExpr::Wildcard))
+            }
+            ("min_by" | "arg_min" | "max_by" | "arg_max", FunctionArguments::List(list)) if list.args.len() == 2 => {
+                let direction = if name.contains("max") { "DESC" } else { "ASC" };
+                let filter = function.filter.as_ref().map_or(String::new(), |filter| format!(" AND ({filter})"));
+                let over = function.over.as_ref().map_or(String::new(), |over| format!(" OVER ({over})"));
+                let (value, by) = (&list.args[0], &list.args[1]);
+                return stored_expr(&format!(
+                    "first_value({value} ORDER BY {by} {direction}) FILTER (WHERE ({by}) IS NOT NULL{filter}){over}"
+                ))
+                .map(Some);
+            }
+            _ => {}
+        }
+        let name = SYNONYMS.iter().find(|(synonym, _)| *synonym == name).map_or(name.as_str(), |(_, own)| own);
+        let known = || self.binder.catalog.names(Kind::Function).chain(functions::names()).chain(SPECIAL_FORMS);
+        if functions::scalar(name).is_none() && !known().any(|known| known == name) {
+            return Err(Error::unknown("function", name, known()));
+        }
+        function.name = vec![Ident::with_span(function.name.span(), name)].into();
+        Ok(None)
+    }
+
+    fn expand_macro(&self, name: &str, call: &Function) -> Result<Expr> {
+        let given = match &call.args {
+            FunctionArguments::List(list) => list.args.iter().filter_map(argument_expr).collect(),
+            _ => Vec::new(),
+        };
+        self.binder.expand(self.binder.definition(Kind::Function, name)?, |body| {
+            let CreateBody::Macro { parameters, returns, body } = body else {
+                return Err(Error::new(format!("{name} is not a SQL function")));
+            };
+            if given.len() != parameters.len() {
+                return Err(Error::new(format!("{name} takes {} arguments, not {}", parameters.len(), given.len())));
+            }
+            let mut body = Expr::clone(body);
+            prepare(self.binder, &mut body)?;
+            let _ = ast::visit_expressions_mut(&mut body, |expr| {
+                if let Expr::Identifier(ident) = expr
+                    && let Some(position) = parameters.iter().position(|(parameter, _)| *parameter == name_of(ident))
+                {
+                    *expr = cast(given[position].clone(), parameters[position].1.clone());
+                }
+                ControlFlow::<()>::Continue(())
+            });
+            Ok(cast(body, returns.clone()))
+        })
+    }
+}
+
+pub(crate) fn cast(expr: Expr, data_type: ast::DataType) -> Expr {
+    Expr::Cast { kind: ast::CastKind::Cast, expr: Box::new(expr), data_type, format: None }
+}
+
+/// A function in FROM is a window, or else gives a list to unnest.
+fn table_function(factor: &mut TableFactor) -> Result<()> {
+    let (name, args, alias, with_ordinality) = match factor {
+        TableFactor::Table { name, args: Some(arguments), alias, with_ordinality, .. } => {
+            (name.clone(), arguments.args.clone(), alias.take(), *with_ordinality)
+        }
+        TableFactor::Function { name, args, alias, with_ordinality, .. } => {
+            (name.clone(), args.clone(), alias.take(), *with_ordinality)
+        }
+        TableFactor::TableFunction {
+            expr: Expr::Function(Function { name, args: FunctionArguments::List(list), .. }),
+            alias,
+        } => (name.clone(), list.args.clone(), alias.take(), false),
+        _ => return Ok(()),
+    };
+    let lower = name.to_string().to_lowercase();
+    if WINDOW_FUNCTIONS.contains(&lower.as_str()) {
+        *factor = table_named(name, Some(ast::TableFunctionArgs { args, settings: None }), alias);
+        return Ok(());
+    }
+    if let Some(near) = crate::nearest(&lower, WINDOW_FUNCTIONS).filter(|_| functions::scalar(&lower).is_none()) {
+        return Err(Error::unknown("table function", &lower, [near]).at(name.span()));
+    }
+    let array_exprs = if lower == "unnest" {
+        args.iter().filter_map(argument_expr).cloned().collect()
+    } else {
+        vec![call(name, args)]
+    };
+    let alias = alias.or(Some(alias_named(Ident::new(lower))));
+    *factor = TableFactor::UNNEST { alias, array_exprs, with_offset: false, with_offset_alias: None, with_ordinality };
+    Ok(())
+}
+
+fn call(name: ast::ObjectName, args: Vec<FunctionArg>) -> Expr {
+    Expr::Function(Function {
+        name,
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(ast::FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}
+
+/// Turns `a, unnest(…) JOIN b` into `a CROSS JOIN unnest(…) JOIN b`, so that the unnest is beside what it reads.
+fn join_laterals(from: &mut Vec<TableWithJoins>) {
+    let is_lateral = |item: &TableWithJoins| {
+        matches!(item.relation, TableFactor::UNNEST { .. } | TableFactor::Derived { lateral: true, .. })
+    };
+    let Some(last) = from.iter().rposition(is_lateral).filter(|last| *last > 0) else { return };
+    let cross =
+        |relation| ast::Join { relation, global: false, join_operator: JoinOperator::CrossJoin(JoinConstraint::None) };
+    for item in from.drain(1..=last).collect::<Vec<_>>() {
+        if is_lateral(&item) || item.joins.is_empty() {
+            from[0].joins.push(cross(item.relation));
+            from[0].joins.extend(item.joins);
+        } else {
+            from[0].joins.push(cross(TableFactor::NestedJoin { table_with_joins: Box::new(item), alias: None }));
+        }
+    }
+}
+
+/// Names a query's unnamed columns as PostgreSQL does. DataFusion needs unique names, so repeats get a `#n`.
+pub(crate) fn name_outputs(query: &mut ast::Query) {
+    let mut body = &mut *query.body;
+    let select = loop {
+        match body {
+            SetExpr::Select(select) => break select,
+            SetExpr::Query(inner) => body = &mut inner.body,
+            SetExpr::SetOperation { left, .. } => body = left,
+            _ => return,
+        }
+    };
+    let mut seen: Vec<String> = Vec::new();
+    let mut columns: Vec<String> = Vec::new();
+    for (position, item) in select.projection.iter_mut().enumerate() {
+        let (expr, name, is_column) = match item {
+            SelectItem::UnnamedExpr(expr) => {
+                (&*expr, implied_name(expr), matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_)))
+            }
+            SelectItem::ExprWithAlias { expr, alias } => (&*expr, name_of(alias), false),
+            _ => continue,
+        };
+        // A name that was not written must not capture a column of that name in ORDER BY.
+        let is_taken = seen.contains(&name) || (!is_column && columns.contains(&name));
+        let is_repeat = is_column && columns.contains(&expr.to_string().to_lowercase());
+        let needs_alias = !is_column || is_repeat || is_taken;
+        let plain = matches!(item, SelectItem::ExprWithAlias { .. } | SelectItem::UnnamedExpr(Expr::Function(_)));
+        let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = item else { continue };
+        if is_column {
+            columns.extend([expr.to_string().to_lowercase(), name.clone()]);
+        } else {
+            seen.push(name.clone());
+        }
+        if needs_alias {
+            let alias = if plain && !is_taken { name } else { format!("{name}#{position}") };
+            *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('"', alias) };
+        }
+    }
+}
+
+fn implied_name(expr: &Expr) -> String {
+    match expr {
+        Expr::Identifier(ident) => name_of(ident),
+        Expr::CompoundIdentifier(idents) => idents.last().map(name_of).unwrap_or_default(),
+        Expr::Function(function) => function.name.to_string().to_lowercase(),
+        Expr::Cast { expr, .. } | Expr::Nested(expr) => implied_name(expr),
+        Expr::Case { .. } => "case".into(),
+        Expr::Exists { .. } => "exists".into(),
+        Expr::Extract { .. } => "extract".into(),
+        _ => "?column?".into(),
+    }
+}
+
+/// A column's name without the `#n` that kept it unique.
+pub(crate) fn shown_name(name: &str) -> &str {
+    name.rsplit_once('#').filter(|(_, number)| number.parse::<usize>().is_ok()).map_or(name, |(shown, _)| shown)
+}

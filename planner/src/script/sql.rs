@@ -1,0 +1,313 @@
+//! Tine's SQL statements. Queries, expressions and types within them are left to sqlparser.
+
+use std::sync::Arc;
+
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
+
+use super::tokens::{Cursor, is_word};
+use super::{ColumnKind, ColumnSyntax, Command, Create, CreateBody, Select, Show, TableSyntax};
+use crate::{Error, Kind, Options, Result};
+
+const STATEMENTS: [&str; 16] = [
+    "CALL",
+    "CREATE",
+    "DELETE",
+    "DESCRIBE",
+    "DROP",
+    "EXPLAIN",
+    "FLUSH",
+    "INSERT",
+    "SELECT",
+    "SET",
+    "SHOW",
+    "SUBSCRIBE",
+    "UPDATE",
+    "VALUES",
+    "WITH",
+    "drpc",
+];
+
+pub(super) fn parse(tokens: &[TokenWithSpan]) -> Result<Command> {
+    let end = tokens[tokens.len() - 1].span;
+    if let [first, rest @ ..] = tokens
+        && is_word(first, "explain")
+    {
+        return match rest {
+            [] => Err(Error::new("expected a query or a name after EXPLAIN")),
+            [_] => Ok(Command::ExplainName(Cursor::new(rest, end)?.name()?)),
+            [next, ..] if is_word(next, "explain") => Err(Error::new("EXPLAIN cannot be explained")),
+            _ => Ok(Command::Explain(Box::new(parse(rest)?))),
+        };
+    }
+    let (tokens, clauses) =
+        if is_word(&tokens[0], "create") { Clauses::split_off(tokens)? } else { (tokens.to_vec(), Clauses::default()) };
+    let cursor = &mut Cursor::new(&tokens, end)?;
+    let command = command(cursor, &tokens, clauses)?;
+    cursor.expect_end().map(|()| command)
+}
+
+fn command(cursor: &mut Cursor, tokens: &[TokenWithSpan], clauses: Clauses) -> Result<Command> {
+    let starts = |words: &[&str]| words.iter().any(|word| is_word(&tokens[0], word));
+    Ok(if cursor.words("CREATE") {
+        Command::Create(create(cursor, clauses)?)
+    } else if cursor.words("DROP") {
+        let (kind, if_exists) = (kind(cursor)?, cursor.words("IF EXISTS"));
+        let names = cursor.separated(Cursor::name)?;
+        Command::Drop { kind, names, if_exists, cascade: !cursor.words("RESTRICT") && cursor.words("CASCADE") }
+    } else if cursor.words("CALL") {
+        let function = cursor.name()?;
+        let given = cursor.enclosed(Cursor::expr)?;
+        let arguments = (!given.is_empty()).then(|| Select::of_exprs(given));
+        Command::Call { function, arguments }
+    } else if cursor.words("FLUSH") {
+        Command::Flush
+    } else if cursor.words("SUBSCRIBE") {
+        cursor.words("TO");
+        Command::Subscribe(cursor.name()?)
+    } else if cursor.words("DESCRIBE") || cursor.words("DESC") || cursor.words("SHOW COLUMNS FROM") {
+        Command::Describe(cursor.name()?)
+    } else if cursor.words("SHOW") {
+        Command::Show(show(cursor)?)
+    } else if cursor.words("SET") {
+        let (name, value) = option(cursor)?;
+        Command::Set { name, value }
+    } else if starts(&["insert", "update", "delete"]) {
+        Command::Write(Arc::new(cursor.run(Parser::parse_statement)?))
+    } else if starts(&["select", "with", "values"]) || tokens[0].token == Token::LParen {
+        Command::Select(query(cursor)?)
+    } else if tokens.get(1).is_some_and(|second| second.token == Token::VerticalBarRightAngleBracket) {
+        return Err(Error::new("a pipeline needs a name").hint(format!("write result = {} |> …", tokens[0].token)));
+    } else {
+        return Err(Error::unknown("statement", &tokens[0].token.to_string(), STATEMENTS));
+    })
+}
+
+fn query(cursor: &mut Cursor) -> Result<Select> {
+    Ok(Select(cursor.run(Parser::parse_query)?.into()))
+}
+
+fn kind(cursor: &mut Cursor) -> Result<Kind> {
+    let found = Kind::ALL.into_iter().find(|kind| cursor.words(kind.name()));
+    found.ok_or_else(|| {
+        Error::unknown("kind of object", &cursor.peek(0).token.to_string(), Kind::ALL.map(Kind::name)).at(cursor.span())
+    })
+}
+
+fn show(cursor: &mut Cursor) -> Result<Show> {
+    if cursor.words("CREATE") {
+        if cursor.peek(1).token != Token::EOF {
+            kind(cursor)?;
+        }
+        return Ok(Show::Create(cursor.name()?));
+    }
+    let lists: [(&str, &[Kind]); 10] = [
+        ("ALL", &Kind::ALL),
+        ("TABLES", &[Kind::Source, Kind::Table, Kind::MaterializedView, Kind::View]),
+        ("SOURCES", &[Kind::Source]),
+        ("VIEWS", &[Kind::MaterializedView, Kind::View]),
+        ("MATERIALIZED VIEWS", &[Kind::MaterializedView]),
+        ("SINKS", &[Kind::Sink]),
+        ("FUNCTIONS", &[Kind::Drpc, Kind::Function]),
+        ("DRPC", &[Kind::Drpc]),
+        ("INDEXES", &[Kind::Index]),
+        ("SETTINGS", &[]),
+    ];
+    match lists.into_iter().find(|(words, _)| cursor.words(words)) {
+        Some((_, [])) => Ok(Show::Settings),
+        Some((_, kinds)) => Ok(Show::List(kinds.to_vec())),
+        None if cursor.is_done() => Ok(Show::List(Kind::ALL.to_vec())),
+        None => Err(Error::unknown("list", &cursor.peek(0).token.to_string(), lists.map(|(words, _)| words))),
+    }
+}
+
+/// The clauses of a CREATE that may follow a query, where sqlparser would take them for part of it.
+#[derive(Default)]
+struct Clauses {
+    options: Options,
+    on_close: bool,
+}
+
+impl Clauses {
+    fn split_off(mut rest: &[TokenWithSpan]) -> Result<(Vec<TokenWithSpan>, Self)> {
+        let (mut kept, mut clauses, mut depth) = (Vec::new(), Self::default(), 0);
+        while let Some(token) = rest.first() {
+            let starts = |words: &[&str]| {
+                rest.len() >= words.len() && rest.iter().zip(words).all(|(token, word)| is_word(token, word))
+            };
+            if depth == 0 && starts(&["emit", "on", "window", "close"]) {
+                (clauses.on_close, rest) = (true, &rest[4..]);
+            } else if depth == 0 && starts(&["with"]) && rest.get(1).is_some_and(|next| next.token == Token::LParen) {
+                let end = rest.iter().position(|token| token.token == Token::RParen);
+                let end =
+                    end.ok_or_else(|| Error::new("these options have no closing parenthesis").at(rest[1].span))?;
+                clauses.options.extend(options(&rest[2..end], rest[end].span)?);
+                rest = &rest[end + 1..];
+            } else {
+                depth += i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
+                kept.push(token.clone());
+                rest = &rest[1..];
+            }
+        }
+        Ok((kept, clauses))
+    }
+}
+
+/// `key = value, …`, whose values stay templates.
+pub(super) fn options(tokens: &[TokenWithSpan], end: Span) -> Result<Options> {
+    let mut cursor = Cursor::verbatim(tokens.to_vec(), end);
+    let mut options = Options::new();
+    while !cursor.is_done() {
+        let span = cursor.span();
+        let (key, value) = option(&mut cursor)?;
+        if options.insert(key.clone(), value).is_some() {
+            return Err(Error::new(format!("option \"{key}\" is given twice")).at(span));
+        }
+        if !cursor.is_done() {
+            cursor.expect(&Token::Comma)?;
+        }
+    }
+    Ok(options)
+}
+
+fn option(cursor: &mut Cursor) -> Result<(String, String)> {
+    let mut key = String::new();
+    while !cursor.token(&Token::Eq) && (key.is_empty() || !cursor.words("TO")) {
+        match &cursor.peek(0).token {
+            Token::SingleQuotedString(text) => key += text,
+            Token::Word(word) if !key.ends_with(char::is_alphanumeric) => key += &word.value,
+            joint @ (Token::Period | Token::Minus) => key += &joint.to_string(),
+            _ => return Err(cursor.expected(if key.is_empty() { "an option's name" } else { "=" })),
+        }
+        cursor.next();
+    }
+    let sign = if cursor.token(&Token::Minus) { "-" } else { "" };
+    let value = match &cursor.peek(0).token {
+        Token::SingleQuotedString(text) | Token::Number(text, _) => text.clone(),
+        Token::EscapedStringLiteral(text) => text.replace("${", "$${"),
+        Token::DollarQuotedString(text) => text.value.replace("${", "$${"),
+        Token::Word(word) if word.quote_style.is_some() => word.value.clone(),
+        Token::Word(word) => word.value.to_lowercase(),
+        _ => return Err(cursor.expected("a value")),
+    };
+    cursor.next();
+    Ok((key.to_lowercase(), format!("{sign}{value}")))
+}
+
+fn take_backfill(options: &mut Options) -> Result<bool> {
+    let value = options.remove("backfill").map_or(Ok(true), |value| value.to_lowercase().parse());
+    value.map_err(|_| Error::new("backfill must be true or false").about("backfill"))
+}
+
+pub(super) fn only_backfill(mut options: Options) -> Result<bool> {
+    let backfill = take_backfill(&mut options)?;
+    options.keys().next().map_or(Ok(backfill), |other| Err(Error::unknown("option", other, ["backfill"])))
+}
+
+fn create(cursor: &mut Cursor, Clauses { mut options, on_close }: Clauses) -> Result<Create> {
+    let or_replace = cursor.words("OR REPLACE");
+    let (kind, if_not_exists) = (kind(cursor)?, cursor.words("IF NOT EXISTS"));
+    let mut name = if kind == Kind::Index && is_word(cursor.peek(0), "on") { String::new() } else { cursor.name()? };
+    if on_close && !matches!(kind, Kind::MaterializedView | Kind::Sink) {
+        return Err(Error::new("EMIT ON WINDOW CLOSE belongs on a materialized view or a sink").about("emit"));
+    }
+    let takes_connector = matches!(kind, Kind::Source | Kind::Table | Kind::Sink);
+    let backfill =
+        if takes_connector { take_backfill(&mut options)? } else { only_backfill(std::mem::take(&mut options))? };
+    let as_query = |cursor: &mut Cursor| cursor.expect_words("AS").and_then(|()| query(cursor));
+    let typed = |cursor: &mut Cursor| Ok((cursor.name()?, cursor.run(Parser::parse_data_type)?));
+    let has_list = cursor.peek(0).token == Token::LParen;
+    let body = match kind {
+        Kind::Source | Kind::Table => {
+            let mut table = TableSyntax { keeps_rows: kind == Kind::Table, options, ..TableSyntax::default() };
+            if is_word(cursor.peek(0), "as") {
+                let hint = "use CREATE MATERIALIZED VIEW, or create the table and then INSERT … SELECT";
+                return Err(cursor.expected("a list of columns").hint(hint));
+            }
+            cursor.enclosed(|cursor| table_item(cursor, &mut table))?;
+            CreateBody::Table(Box::new(table))
+        }
+        Kind::MaterializedView | Kind::View => {
+            let columns = if has_list { cursor.enclosed(Cursor::name)? } else { Vec::new() };
+            match (kind, as_query(cursor)?) {
+                (Kind::View, query) => CreateBody::View { columns, query },
+                (_, query) => CreateBody::MaterializedView { columns, query, on_close },
+            }
+        }
+        Kind::Sink if cursor.words("FROM") => {
+            CreateBody::Sink { query: Select::all_of(&cursor.name()?), on_close, options }
+        }
+        Kind::Sink => CreateBody::Sink { query: as_query(cursor)?, on_close, options },
+        Kind::Drpc => {
+            let args = || vec![("args".into(), sqlparser::ast::DataType::Text)];
+            let parameters = if has_list { cursor.enclosed(typed)? } else { args() };
+            CreateBody::Drpc { parameters, query: as_query(cursor)? }
+        }
+        Kind::Function => {
+            let parameters = cursor.enclosed(typed)?;
+            cursor.expect_words("RETURNS")?;
+            let returns = cursor.run(Parser::parse_data_type)?;
+            cursor.words("LANGUAGE SQL");
+            cursor.expect_words("RETURN")?;
+            CreateBody::Macro { parameters, returns, body: Box::new(cursor.expr()?) }
+        }
+        Kind::Index => {
+            cursor.expect_words("ON")?;
+            let (relation, columns) = (cursor.name()?, cursor.enclosed(Cursor::name)?);
+            if name.is_empty() {
+                name = format!("{relation}_{}_idx", columns.join("_"));
+            }
+            CreateBody::Index { relation, columns }
+        }
+    };
+    Ok(Create { name, or_replace, if_not_exists, backfill, body: Arc::new(body) })
+}
+
+fn table_item(cursor: &mut Cursor, table: &mut TableSyntax) -> Result<()> {
+    let mut set_key = |cursor: &mut Cursor, key: Vec<String>| {
+        cursor.words("NOT ENFORCED");
+        match std::mem::replace(&mut table.primary_key, key).is_empty() {
+            true => Ok(()),
+            false => {
+                Err(Error::new("there is more than one primary key").at(cursor.span()).hint("write PRIMARY KEY (a, b)"))
+            }
+        }
+    };
+    if cursor.words("PRIMARY KEY") {
+        let key = cursor.enclosed(Cursor::name)?;
+        return set_key(cursor, key);
+    }
+    if cursor.words("WATERMARK FOR") {
+        let column = cursor.name()?;
+        cursor.expect_words("AS")?;
+        table.watermark = Some((column, cursor.expr()?));
+        return Ok(());
+    }
+    let name = cursor.name()?;
+    if cursor.words("AS") {
+        table.columns.push(ColumnSyntax { name, kind: ColumnKind::Computed(Box::new(cursor.expr()?)) });
+        return Ok(());
+    }
+    let data_type = cursor.run(Parser::parse_data_type)?;
+    let (mut not_null, mut metadata, mut default) = (false, None, None);
+    loop {
+        if cursor.words("NOT NULL") {
+            not_null = true;
+        } else if cursor.words("PRIMARY KEY") {
+            set_key(cursor, vec![name.clone()])?;
+        } else if cursor.words("DEFAULT") {
+            let tightest = sqlparser::dialect::Dialect::prec_value(
+                &super::dialect::TineDialect,
+                sqlparser::dialect::Precedence::Eq,
+            );
+            default = Some(cursor.run(|parser| parser.parse_subexpr(tightest))?.to_string());
+        } else if cursor.words("METADATA") {
+            metadata =
+                Some(if cursor.words("FROM") { cursor.run(Parser::parse_literal_string)? } else { name.clone() });
+        } else if !cursor.words("NULL") && !cursor.words("VIRTUAL") {
+            break;
+        }
+    }
+    table.columns.push(ColumnSyntax { name, kind: ColumnKind::Read { data_type, not_null, metadata, default } });
+    Ok(())
+}
