@@ -1,1 +1,42 @@
-//! Tine's engine.
+//! Tine as a library: run scripts, keep their views current, and answer calls from them.
+//!
+//! ```
+//! use tine_engine::{Arguments, Engine, Options};
+//!
+//! let engine = Engine::scratch(Options::default());
+//! let topology = engine.topology("words")?;
+//! topology.execute(
+//!     "CREATE TABLE lines (line TEXT);
+//!      counts = lines |> each(split(line) AS word) |> groupBy(word) |> persistentAggregate(count() AS n);
+//!      CREATE DRPC how_many AS SELECT n FROM counts WHERE word = $args;
+//!      INSERT INTO lines VALUES ('to be or not to be');",
+//! )?;
+//! assert_eq!(topology.call("how_many", Arguments::Text("be"))?.to_json_arrays(), "[[2]]");
+//! # Ok::<(), tine_engine::Error>(())
+//! ```
+
+mod bolts;
+mod call;
+mod catalog;
+mod engine;
+mod error;
+mod evaluate;
+mod layout;
+mod options;
+mod rejects;
+mod row;
+mod rows;
+mod script;
+mod sources;
+mod topology;
+mod wiring;
+
+pub use call::Arguments;
+pub use engine::Engine;
+pub use error::{Error, Result};
+pub use options::{Event, Listener, Options, parse_size};
+pub use rows::{Rows, Style};
+pub use script::{Outcome, Script};
+pub use tine_planner::{Column, Parameters, type_name};
+pub use tine_runtime::{Clock, Progress, Reject};
+pub use topology::Topology;

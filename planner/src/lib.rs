@@ -34,4 +34,4 @@ pub use error::{Error, Result, nearest};
 pub use logical::type_name;
 pub use planner::{Indexes, Planner};
 pub use script::{Command, Create, Parameters, Select, Show, Statement, parse, resolve_secrets};
-pub use write::{Write, WriteKind};
+pub use write::{Write, WriteKind, WriteSyntax, written_table};

@@ -31,6 +31,27 @@ fn last_name(name: &ast::ObjectName) -> String {
     name.0.last().and_then(|part| part.as_ident()).map(name_of).unwrap_or_default()
 }
 
+/// A parsed INSERT, UPDATE or DELETE.
+pub type WriteSyntax = ast::Statement;
+
+/// The name of the table that a statement writes.
+pub fn written_table(statement: &WriteSyntax) -> String {
+    let table = match statement {
+        ast::Statement::Insert(ast::Insert { table: TableObject::TableName(name), .. }) => return last_name(name),
+        ast::Statement::Update(update) => Some(&update.table),
+        ast::Statement::Delete(ast::Delete {
+            from: FromTable::WithFromKeyword(from) | FromTable::WithoutKeyword(from),
+            ..
+        }) => from.first(),
+        _ => None,
+    };
+    if let Some(TableFactor::Table { name, .. }) = table.map(|table| &table.relation) {
+        last_name(name)
+    } else {
+        String::new()
+    }
+}
+
 fn unsupported(what: &str, hint: &str) -> Error {
     Error::new(format!("not supported: {what}")).about(what.split(' ').next_back().unwrap_or(what)).hint(hint)
 }
@@ -46,7 +67,10 @@ impl Planner<'_> {
                     return Err(unsupported("RETURNING", "SELECT the rows afterwards"));
                 }
                 ast::Statement::Insert(ast::Insert { on: Some(_), .. }) => {
-                    return Err(unsupported("ON CONFLICT", "a plain INSERT replaces the row with the same primary key"));
+                    return Err(unsupported(
+                        "ON CONFLICT",
+                        "a plain INSERT replaces the row with the same primary key",
+                    ));
                 }
                 ast::Statement::Insert(insert) => self.insert(insert.clone(), &mut binder)?,
                 ast::Statement::Update(update @ ast::Update { from: None, limit: None, .. }) => {

@@ -15,13 +15,17 @@ pub trait Observer: Send {
     fn prepare(&mut self, transaction: &Transaction, rejects: &[Reject], ledger: &Ledger) -> Result<(), Failure>;
 
     /// The txid is durable and visible.
-    fn committed(&mut self, transaction: &Transaction, rejects: Vec<Reject>);
+    fn committed(&mut self, transaction: &Transaction, rejects: Vec<Reject>) -> Result<(), Failure>;
+
+    /// The topology has stopped by itself.
+    fn failed(&mut self, error: &Error);
 }
 
 pub(crate) fn run(feed: &Feed, mut observer: Box<dyn Observer>) {
     while let Some((transaction, positions, rejects)) = next_sealed(feed) {
         if let Err(error) = commit(feed, &mut *observer, &transaction, positions, rejects) {
-            return feed.enter(Phase::Failed(error));
+            feed.enter(Phase::Failed(error));
+            break;
         }
         let mut line = feed.line.lock();
         let wake_at_us = line.pending.pop_front().and_then(|pending| pending.wake_at_us);
@@ -33,6 +37,7 @@ pub(crate) fn run(feed: &Feed, mut observer: Box<dyn Observer>) {
         feed.changed.notify_all();
         (feed.waker)();
     }
+    feed.failure().inspect(|error| observer.failed(error));
 }
 
 fn next_sealed(feed: &Feed) -> Option<(Arc<Transaction>, PositionEdits, Vec<Reject>)> {
@@ -71,6 +76,5 @@ fn commit(
     }
     guard("the commit", || observer.prepare(transaction, &rejects, &feed.ledger))?;
     guard("the commit", || Ok(feed.ledger.decide(transaction.txid).map_err(Error::from)?))?;
-    observer.committed(transaction, rejects);
-    Ok(())
+    guard("the commit", || observer.committed(transaction, rejects))
 }

@@ -133,12 +133,13 @@ impl Executor {
         Progress { backlog: self.feed.line.lock().spouts.backlog(), rows: self.feed.rows_read.load(Relaxed) }
     }
 
+    pub fn has_stopped(&self) -> bool {
+        self.feed.line.lock().is_over()
+    }
+
     /// Why the topology stopped by itself, if it has.
     pub fn failure(&self) -> Option<Error> {
-        match &self.feed.line.lock().phase {
-            Phase::Failed(error) => Some(error.clone()),
-            _ => None,
-        }
+        self.feed.failure()
     }
 
     /// Commits what has been read, and stops.

@@ -175,6 +175,10 @@ impl Feed {
         }
     }
 
+    pub fn failure(&self) -> Option<Error> {
+        if let Phase::Failed(error) = &self.line.lock().phase { Some(error.clone()) } else { None }
+    }
+
     /// Moves to `phase`, unless the topology has already stopped.
     pub fn enter(&self, phase: Phase) {
         let mut line = self.line.lock();

@@ -30,9 +30,9 @@ impl Keyed {
         Self { id, txid, runs, inherited, writer, horizon, next_horizon: horizon }
     }
 
-    /// An empty state that belongs to no ledger, for work that lasts one batch.
+    /// An empty state that belongs to no ledger, for work that lasts one batch. Nothing in it outlives the txid.
     pub fn scratch() -> Self {
-        Self::new(StateId(0), 0, Vec::new(), i64::MIN)
+        Self { next_horizon: NEVER, ..Self::new(StateId(0), 0, Vec::new(), i64::MIN) }
     }
 
     /// A reader of everything written so far. Later writes do not show in it.

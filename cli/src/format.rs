@@ -1,0 +1,110 @@
+//! Rows as a table, CSV or JSON Lines.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use clap::ValueEnum;
+use tine_engine::{Rows, Style};
+use unicode_width::UnicodeWidthStr;
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    /// With a header
+    Csv,
+    /// One object a line
+    Json,
+}
+
+impl Format {
+    pub fn write(self, rows: &Rows, out: &mut dyn Write) -> io::Result<()> {
+        self.write_changes(rows, true, out)?;
+        if matches!(self, Self::Table) { writeln!(out) } else { Ok(()) }
+    }
+
+    /// A subscription has one header, however many txids follow it.
+    pub fn write_changes(self, rows: &Rows, with_header: bool, out: &mut dyn Write) -> io::Result<()> {
+        match self {
+            Self::Table => table(rows, with_header, out),
+            Self::Csv => csv(rows, with_header, out),
+            Self::Json => lines(rows.len(), out, rows.json_objects()),
+        }
+    }
+}
+
+fn lines(count: usize, out: &mut dyn Write, mut fill: impl FnMut(usize, &mut String)) -> io::Result<()> {
+    let mut line = String::new();
+    (0..count).try_for_each(|row| {
+        line.clear();
+        fill(row, &mut line);
+        line.push('\n');
+        out.write_all(line.as_bytes())
+    })
+}
+
+/// Text with its control characters spelt out, so that data cannot steer the terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    match text.contains(char::is_control) {
+        true => text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect(),
+        false => text.into(),
+    }
+}
+
+fn table(rows: &Rows, with_header: bool, out: &mut dyn Write) -> io::Result<()> {
+    let (writers, mut cell) = (rows.writers(Style::Text), String::new());
+    let mut text = |column: usize, row: usize| {
+        cell.clear();
+        writers[column](row, &mut cell);
+        printable(&cell).into_owned()
+    };
+    let names: Vec<Cow<str>> = rows.columns.iter().map(|column| printable(&column.name)).collect();
+    let widths: Vec<usize> = (0..names.len())
+        .map(|column| (0..rows.len()).map(|row| text(column, row).width()).fold(names[column].width(), usize::max))
+        .collect();
+    let aligned = |cells: &mut dyn Iterator<Item = String>| {
+        let pad = |((cell, width), column): ((String, &usize), &tine_engine::Column)| {
+            let gap = " ".repeat(width - cell.width());
+            if column.data_type.is_numeric() { gap + &cell } else { cell + &gap }
+        };
+        cells.zip(&widths).zip(&*rows.columns).map(pad).collect::<Vec<_>>().join(" | ").trim_end().to_string()
+    };
+    if with_header {
+        writeln!(out, "{}", aligned(&mut names.iter().map(ToString::to_string)))?;
+        writeln!(out, "{}", widths.iter().map(|width| "-".repeat(*width)).collect::<Vec<_>>().join("-+-"))?;
+    }
+    lines(rows.len(), out, |row, line| line.push_str(&aligned(&mut (0..names.len()).map(|column| text(column, row)))))
+}
+
+fn csv(rows: &Rows, with_header: bool, out: &mut dyn Write) -> io::Result<()> {
+    lines(with_header.into(), out, |_, line| {
+        for (position, column) in rows.columns.iter().enumerate() {
+            line.push_str(if position > 0 { "," } else { "" });
+            csv_field(&column.name, true, line);
+        }
+    })?;
+    let (writers, mut cell) = (rows.writers(Style::Text), String::new());
+    lines(rows.len(), out, |row, line| {
+        for (position, write) in writers.iter().enumerate() {
+            line.push_str(if position > 0 { "," } else { "" });
+            if rows.arrays[position].is_valid(row) {
+                cell.clear();
+                write(row, &mut cell);
+                csv_field(&cell, rows.columns[position].data_type.is_string(), line);
+            }
+        }
+    })
+}
+
+/// Empty text is quoted, to tell it from a null. Text that a spreadsheet would run as a formula gets an apostrophe first.
+fn csv_field(text: &str, is_text: bool, line: &mut String) {
+    let is_formula = is_text
+        && text.starts_with(['=', '+', '-', '@', '\t', '\r'])
+        && text.contains(char::is_alphanumeric)
+        && text.parse::<f64>().is_err();
+    let guard = if is_formula { "'" } else { "" };
+    match text.is_empty() || text.contains([',', '"', '\n', '\r']) {
+        true => line.extend(["\"", guard, &text.replace('"', "\"\""), "\""]),
+        false => line.extend([guard, text]),
+    }
+}

@@ -1,0 +1,177 @@
+//! Reads stored rows from a snapshot: all of them, or those of some keys.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use arrow::array::UInt32Array;
+use arrow::datatypes::DataType;
+use tine_runtime::{Backlog, Batch, Bolt, Collector, Cut, Failure, Next, Output, Split, Spout, Waker};
+use tine_state::{Key, Keyed, Snapshot, Txid};
+
+use super::{CHUNK_ROWS, Emitter};
+use crate::layout::{Layout, row_of};
+use crate::row::Codec;
+
+const SPLIT_BYTES: u64 = 1 << 20;
+
+/// A stored relation, and which of its columns are wanted.
+#[derive(Clone)]
+pub struct Scan {
+    pub layout: Layout,
+    pub types: Vec<DataType>,
+    pub wanted: Vec<DataType>,
+}
+
+impl Scan {
+    pub fn read(
+        &self,
+        snapshot: &Snapshot,
+        hashes: RangeInclusive<u64>,
+        mut emit: impl FnMut(Batch) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let mut rows = Emitter::new(self.layout.decoder(&self.types, &self.wanted)?);
+        let mut reader = snapshot.reader(self.layout.state);
+        reader.scan(hashes)?;
+        while let Some(entry) = reader.next_entry()? {
+            row_of(&entry).into_iter().for_each(|row| rows.push(row, entry.weight()));
+            if rows.is_full() {
+                emit(rows.take()?)?;
+            }
+        }
+        emit(rows.take()?)
+    }
+}
+
+/// In a call, the whole relation is the batch.
+impl Bolt for Scan {
+    fn execute(&mut self, _: usize, _: Batch, _: &mut Collector) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    fn finish(&mut self, _: &mut [Keyed], out: &mut Collector) -> Result<(), Failure> {
+        self.read(&out.transaction().snapshot, 0..=u64::MAX, |batch| out.emit(batch))
+    }
+
+    fn held_bytes(&self) -> usize {
+        0
+    }
+}
+
+/// Gives a snapshot's rows to a new view, one range of hashes at a time.
+pub struct SnapshotSpout {
+    source: Arc<(Scan, Arc<Snapshot>)>,
+    splits: u64,
+    given: u64,
+}
+
+impl SnapshotSpout {
+    pub fn new(scan: Scan, snapshot: Arc<Snapshot>) -> Self {
+        let splits = snapshot.usage(scan.layout.state).bytes.div_ceil(SPLIT_BYTES);
+        Self { source: Arc::new((scan, snapshot)), splits, given: 0 }
+    }
+}
+
+struct HashRange(Arc<(Scan, Arc<Snapshot>)>, RangeInclusive<u64>);
+
+impl Split for HashRange {
+    fn read(self: Box<Self>, out: &mut dyn Output) -> Result<(), Failure> {
+        let (scan, snapshot) = &*self.0;
+        scan.read(snapshot, self.1, |batch| out.emit(batch))
+    }
+}
+
+impl Spout for SnapshotSpout {
+    fn next_split(&mut self, _: &Waker) -> Result<Next, Failure> {
+        if self.given == self.splits {
+            return Ok(Next::Ended);
+        }
+        let start = |split: u64| (u128::from(split) << 64) / u128::from(self.splits);
+        let hashes = start(self.given) as u64..=(start(self.given + 1) - 1) as u64;
+        self.given += 1;
+        Ok(Next::Split(Box::new(HashRange(self.source.clone(), hashes))))
+    }
+
+    fn cut(&mut self, _: Txid) -> Result<Cut, Failure> {
+        Ok(Cut::default())
+    }
+
+    fn ack(&mut self, _: Txid) {}
+
+    fn is_finite(&self) -> bool {
+        true
+    }
+
+    fn backlog(&self) -> Backlog {
+        Backlog { read_bytes: self.given * SPLIT_BYTES, total_bytes: Some(self.splits * SPLIT_BYTES) }
+    }
+}
+
+/// What a look-up compares: each column of the stored relation, with the input column that has its value.
+pub struct Probe {
+    pub bound: Vec<(usize, usize)>,
+    pub keeps_unmatched: bool,
+    pub nulls_match: bool,
+}
+
+/// Appends the stored rows that match each input row.
+pub fn lookup(scan: Scan, inputs: &[DataType], probe: Probe) -> Result<impl Bolt + use<>, Failure> {
+    let Scan { layout, types, mut wanted } = scan;
+    let Probe { mut bound, keeps_unmatched, nulls_match } = probe;
+    let sought = layout
+        .bound_by(&bound.iter().map(|(column, _)| *column).collect::<Vec<_>>())
+        .ok_or("this index does not serve the look-up")?;
+    let input_keys: Vec<usize> = bound.iter().map(|(_, key)| *key).collect();
+    let mut source_of =
+        |column: &usize| bound.iter().position(|(own, _)| own == column).map(|position| bound.remove(position).1);
+    let mut sources: Vec<usize> =
+        layout.key.iter().chain(&layout.suffix).take(sought).filter_map(&mut source_of).collect();
+    let (prefix, key) = (Codec::new(inputs, sources.split_off(layout.key.len()))?, Codec::new(inputs, sources)?);
+    // What the index does not settle is compared afterwards.
+    bound.iter().for_each(|(column, _)| wanted[*column] = types[*column].clone());
+    let (stored_rest, input_rest) =
+        (Codec::new(&types, bound.iter().map(|pair| pair.0))?, Codec::new(inputs, bound.iter().map(|pair| pair.1))?);
+    let mut found = Emitter::new(layout.decoder(&types, &wanted)?);
+    let mut check = layout.decoder(&types, &wanted)?;
+
+    Ok(super::stateless::each(move |batch, out| {
+        let mut reader = out.transaction().snapshot.reader(layout.state);
+        let [keys, prefixes, rests] = [&key, &prefix, &input_rest].map(|codec| codec.encode(&batch.columns, batch.len));
+        let (keys, prefixes, rests) = (keys?, prefixes?, rests?);
+        let nulls: Vec<_> =
+            input_keys.iter().filter(|_| !nulls_match).filter_map(|&key| batch.columns[key].logical_nulls()).collect();
+        let mut parents: Vec<u32> = Vec::new();
+        let mut emit = |found: &mut Emitter<3>, parents: &mut Vec<u32>| {
+            let (stored, parents) = (found.take()?, std::mem::take(parents));
+            let is_each_once = parents.iter().copied().eq(0..batch.len as u32);
+            let inputs = if is_each_once { batch.clone() } else { batch.take(&UInt32Array::from(parents))? };
+            out.emit(stored.with_columns([inputs.columns, stored.columns.clone()].concat()))
+        };
+        for row in 0..batch.len {
+            let mut matched = false;
+            if nulls.iter().all(|nulls| nulls.is_valid(row)) {
+                reader.seek(Key::new(keys.row(row)), prefixes.row(row))?;
+                while let Some(entry) = reader.next_entry()?.filter(|entry| entry.suffix.starts_with(prefixes.row(row)))
+                {
+                    let Some(parts) = row_of(&entry) else { continue };
+                    if !stored_rest.is_empty() {
+                        check.push(parts);
+                        if stored_rest.encode(&check.finish()?, 1)?.row(0) != rests.row(row) {
+                            continue;
+                        }
+                    }
+                    matched = true;
+                    found.push(parts, batch.weight(row) * entry.weight());
+                    parents.push(row as u32);
+                    if parents.len() >= CHUNK_ROWS {
+                        emit(&mut found, &mut parents)?;
+                    }
+                }
+            }
+            if keeps_unmatched && !matched {
+                found.push_nulls(batch.weight(row));
+                parents.push(row as u32);
+            }
+        }
+        emit(&mut found, &mut parents)
+    }))
+}

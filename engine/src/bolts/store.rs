@@ -1,0 +1,97 @@
+//! Bolts that keep a relation's rows.
+
+use tine_runtime::{Batch, Bolt, Collector, Failure};
+use tine_state::Keyed;
+
+use super::Emitter;
+use super::keying::{Inbox, RowFormat};
+use crate::layout::{frame_value, framed_value};
+use crate::row::{Codec, Decoder};
+
+/// Adds rows to a state, without reading it. Anything downstream gets the txid's net changes.
+pub struct Store {
+    inbox: Inbox,
+    output: Emitter<2>,
+}
+
+impl Store {
+    pub fn new(format: &RowFormat) -> Self {
+        Self { inbox: Inbox::new(1), output: Emitter::new(format.decoder(&format.types)) }
+    }
+}
+
+impl Bolt for Store {
+    fn execute(&mut self, input: usize, batch: Batch, _: &mut Collector) -> Result<(), Failure> {
+        self.inbox.receive(input, &batch)
+    }
+
+    fn finish(&mut self, states: &mut [Keyed], out: &mut Collector) -> Result<(), Failure> {
+        for partition in self.inbox.changes.drain() {
+            for change in partition.consolidated() {
+                states.iter_mut().for_each(|state| state.write(&change.as_entry()));
+                if out.is_heard() {
+                    self.output.push([change.key.bytes, change.suffix], change.weight);
+                    self.output.flush_if_full(out)?;
+                }
+            }
+        }
+        self.output.flush(out)
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.inbox.changes.bytes()
+    }
+}
+
+/// Keeps the last row of each key. Its input's suffix is the arrival, then the row's other columns.
+pub struct Upsert {
+    inbox: Inbox,
+    arrival: Codec,
+    output: Emitter<2>,
+}
+
+impl Upsert {
+    pub fn new(format: &RowFormat, value: &Codec) -> Self {
+        let types = &format.types[..format.types.len() - 1];
+        Self {
+            inbox: Inbox::new(1),
+            arrival: format.order.clone(),
+            output: Emitter::new(Decoder::new(types, [&format.key, value])),
+        }
+    }
+}
+
+impl Bolt for Upsert {
+    fn execute(&mut self, input: usize, batch: Batch, _: &mut Collector) -> Result<(), Failure> {
+        self.inbox.receive(input, &batch)
+    }
+
+    fn finish(&mut self, states: &mut [Keyed], out: &mut Collector) -> Result<(), Failure> {
+        let Self { inbox, arrival, output } = self;
+        let (mut reader, state, mut framed) = (states[0].reader(), &mut states[0], Vec::new());
+        inbox.drain(|changes| {
+            let last = &changes[changes.len() - 1];
+            let new = (last.weight > 0).then(|| &last.suffix[arrival.prefix(last.suffix).len()..]);
+            let old = reader.get(last.key, &[])?.and_then(|value| framed_value(value).0);
+            if new == old {
+                return Ok(());
+            }
+            match new {
+                Some(_) => state.put(last.key, &[], frame_value(&mut framed, new)),
+                None => state.delete(last.key, &[]),
+            }
+            if old.is_some() && new.is_some() {
+                state.note_replaced();
+            }
+            for (row, weight) in [(old, -1), (new, 1)].into_iter().filter(|_| out.is_heard()) {
+                row.into_iter().for_each(|row| output.push([last.key.bytes, row], weight));
+            }
+            output.flush_if_full(out)
+        })?;
+        output.flush(out)
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.inbox.changes.bytes()
+    }
+}

@@ -1,0 +1,116 @@
+//! Chooses how each relation's rows are arranged, from the keys that DRPC functions look up.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tine_planner::plan::{Op, Plan};
+use tine_planner::{Body, Definition, Kind, Relation};
+
+use super::{Catalog, Entry, ROWS_NODE, state_id};
+use crate::bolts::aggregate::accumulates;
+use crate::layout::Layout;
+
+/// The node whose own state holds exactly the plan's output, and which of its columns each output column is.
+pub(crate) fn own_state(plan: &Plan) -> Option<(usize, Vec<usize>)> {
+    let output = &plan.nodes[plan.output];
+    let (position, columns) = match &output.op {
+        Op::Project(exprs) => {
+            (output.inputs[0], exprs.iter().map(|expr| expr.as_column()).collect::<Option<Vec<_>>>()?)
+        }
+        _ => (plan.output, (0..output.types.len()).collect()),
+    };
+    let node = &plan.nodes[position];
+    let is_whole = columns.len() == node.types.len() && (0..columns.len()).all(|column| columns.contains(&column));
+    let is_lasting = !node.per_batch && node.expiry.is_empty() && node.types.iter().all(|of| !of.is_null());
+    (is_whole && is_lasting && matches!(node.op, Op::Aggregate(_) | Op::Upsert { .. })).then_some((position, columns))
+}
+
+/// `sought` is the narrowest set of columns that a function looks the relation up by.
+fn layout(id: u64, kind: Kind, relation: &Relation, sought: Option<&[usize]>) -> Option<Layout> {
+    let width = relation.columns.len();
+    let Some((node, columns)) = own_state(&relation.plan).filter(|_| kind != Kind::Sink) else {
+        let key = relation.traits.unique.clone().unwrap_or_else(|| (0..width).collect());
+        return matches!(kind, Kind::Table | Kind::MaterializedView)
+            .then(|| Layout::weighted(state_id(id, ROWS_NODE, 0), key, width));
+    };
+    let shown = |own: usize| columns.iter().position(|column| *column == own).unwrap_or(own);
+    let (keys, can_split): (Vec<usize>, bool) = match &relation.plan.nodes[node].op {
+        Op::Aggregate(aggregate) => (
+            (0..aggregate.keys).map(shown).collect(),
+            aggregate.calls.iter().all(|call| accumulates(call, aggregate.append_only)),
+        ),
+        Op::Upsert { key } => (key.iter().map(|&own| shown(own)).collect(), false),
+        _ => return None,
+    };
+    let value = (0..width).map(shown).filter(|column| !keys.contains(column)).collect();
+    // Groups that share the sought columns are stored together, which spares a whole second copy as an index.
+    let sought =
+        sought.filter(|sought| can_split && !sought.is_empty() && sought.iter().all(|column| keys.contains(column)));
+    let (key, suffix) = keys.iter().partition(|column| sought.is_none_or(|sought| sought.contains(column)));
+    Some(Layout { state: state_id(id, node, 0), key, suffix, value: Some(value) })
+}
+
+impl Catalog {
+    /// What the functions look up, narrowest first.
+    fn lookups(&self) -> BTreeSet<(usize, String, Vec<usize>)> {
+        let plans = self.entries().filter_map(|entry| {
+            if let Body::Drpc { query, .. } = &entry.definition.body { Some(&query.plan) } else { None }
+        });
+        let lookup = |op: &Op| {
+            let Op::Lookup { relation, columns, .. } = op else { return None };
+            let columns: Vec<usize> = BTreeSet::from_iter(columns.iter().copied()).into_iter().collect();
+            Some((columns.len(), relation.clone(), columns))
+        };
+        plans.flat_map(|plan| &plan.nodes).filter_map(|node| lookup(&node.op)).collect()
+    }
+
+    /// Gives the entries from `first_new` on their layouts, and makes or drops the indexes that functions need.
+    pub(super) fn arrange(&mut self, first_new: u64) {
+        let lookups = self.lookups();
+        for entry in self.entries.range(first_new..).map(|(_, entry)| Entry::clone(entry)).collect::<Vec<_>>() {
+            let sought = lookups
+                .iter()
+                .find(|(_, relation, _)| relation == entry.name())
+                .map(|(.., columns)| columns.as_slice());
+            let layout = match &entry.definition.body {
+                Body::Relation(relation) => layout(entry.id, entry.definition.kind, relation, sought),
+                Body::Index { relation, columns } => Some(self.index_layout(entry.id, relation, columns.clone())),
+                _ => None,
+            };
+            self.insert(Entry { layout, ..entry });
+        }
+        let mut used = BTreeSet::new();
+        for (_, relation, columns) in lookups {
+            if self.layout_for(&relation, &columns).is_none() {
+                let (id, name) = (self.next_id, format!("{relation}#index{}", self.next_id));
+                let layout = Some(self.index_layout(id, &relation, columns.clone()));
+                let body = Body::Index { relation: relation.clone(), columns: columns.clone() };
+                let definition = Definition {
+                    name,
+                    kind: Kind::Index,
+                    text: String::new(),
+                    reads: vec![(Kind::Table, relation.clone())],
+                    body,
+                };
+                self.insert(Entry { id, definition: Arc::new(definition), layout, positions: None });
+            }
+            used.extend(self.layout_for(&relation, &columns).map(|layout| layout.state));
+        }
+        let is_unused = |entry: &&Arc<Entry>| {
+            entry.is_hidden()
+                && entry.definition.kind == Kind::Index
+                && entry.layout.as_ref().is_none_or(|layout| !used.contains(&layout.state))
+        };
+        for unused in self.entries().filter(is_unused).cloned().collect::<Vec<_>>() {
+            self.remove(Kind::Index, unused.name());
+        }
+    }
+
+    fn index_layout(&self, id: u64, relation: &str, key: Vec<usize>) -> Layout {
+        Layout::weighted(
+            state_id(id, ROWS_NODE, 0),
+            key,
+            self.names.relation(relation).map_or(0, |relation| relation.columns.len()),
+        )
+    }
+}

@@ -1,0 +1,138 @@
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use tine_planner::Kind;
+use tine_state::Store;
+use tine_state::disk::{Disk, Folder};
+
+use crate::{Error, Options, Result, Script, Topology};
+
+/// The topology for work that belongs to no script.
+const INTERACTIVE: &str = "tine";
+
+/// One state folder, or none, and the topologies in it.
+pub struct Engine {
+    store: Store,
+    options: Options,
+    topologies: RwLock<BTreeMap<String, Arc<Topology>>>,
+}
+
+impl Engine {
+    /// Opens the state folder, creating it if need be. No topology starts until it is asked to.
+    pub fn open(path: &Path, options: Options) -> Result<Self> {
+        Self::on(Arc::new(Folder::open(path)?), options)
+    }
+
+    /// Like [`open`](Self::open), but a folder that holds no state is an error.
+    pub fn open_existing(path: &Path, options: Options) -> Result<Self> {
+        match Folder::holds_state(path) {
+            true => Self::open(path, options),
+            false => Err(Error::NotFound(
+                tine_planner::Error::new(format!("there is no state in {}", path.display()))
+                    .hint("run a script with this --state first"),
+            )),
+        }
+    }
+
+    /// Opens the state on any disk.
+    pub fn on(disk: Arc<dyn Disk>, options: Options) -> Result<Self> {
+        let engine = Self::new(Store::on(disk)?, options);
+        engine.store.topologies().iter().try_for_each(|name| engine.topology(name).map(drop))?;
+        Ok(engine)
+    }
+
+    /// An engine that starts from nothing and keeps nothing.
+    pub fn scratch(options: Options) -> Self {
+        Self::new(Store::scratch(), Options { drain: true, ..options })
+    }
+
+    fn new(store: Store, options: Options) -> Self {
+        store.limit_resident_bytes(options.memory_bytes / 8);
+        Self { store, options, topologies: RwLock::default() }
+    }
+
+    /// The topology of this name, which is empty if it is new.
+    pub fn topology(&self, name: &str) -> Result<Arc<Topology>> {
+        let mut topologies = self.topologies.write();
+        if !topologies.contains_key(name) {
+            topologies
+                .insert(name.into(), Arc::new(Topology::open(name, self.store.ledger(name), self.options.clone())?));
+        }
+        Ok(topologies[name].clone())
+    }
+
+    pub fn topologies(&self) -> Vec<Arc<Topology>> {
+        self.topologies.read().values().cloned().collect()
+    }
+
+    fn existing(&self, name: &str) -> Result<Arc<Topology>> {
+        let topologies = self.topologies.read();
+        let unknown =
+            || Error::NotFound(tine_planner::Error::unknown("topology", name, topologies.keys().map(String::as_str)));
+        topologies.get(name).cloned().ok_or_else(unknown)
+    }
+
+    /// The topology named, or else the only one that has this DRPC function.
+    pub fn topology_of_function(&self, function: &str, named: Option<&str>) -> Result<Arc<Topology>> {
+        if let Some(name) = named {
+            return self.existing(name);
+        }
+        let topologies = self.topologies.read();
+        let mut having = topologies.values().filter(|topology| topology.has_function(function));
+        match (having.next(), having.next()) {
+            (Some(only), None) => Ok(only.clone()),
+            (Some(first), Some(second)) => {
+                Err(ambiguous(&format!("function \"{function}\""), [first, second].into_iter().chain(having)))
+            }
+            (None, _) => {
+                let known: Vec<String> = topologies.values().flat_map(|topology| topology.names(Kind::Drpc)).collect();
+                Err(Error::NotFound(tine_planner::Error::unknown(
+                    "function",
+                    function,
+                    known.iter().map(String::as_str),
+                )))
+            }
+        }
+    }
+
+    /// The topology named, or else the only one in which the script's names all mean something.
+    pub fn topology_for(&self, script: &Script, named: Option<&str>) -> Result<Arc<Topology>> {
+        let topologies = self.topologies();
+        match (named, topologies.as_slice()) {
+            (Some(name), _) if name != INTERACTIVE => return self.existing(name),
+            (None, [only]) => return Ok(only.clone()),
+            (Some(_), _) | (None, []) => return self.topology(INTERACTIVE),
+            _ => {}
+        }
+        let (fitting, errors): (Vec<_>, Vec<_>) = topologies
+            .iter()
+            .map(|topology| (topology, topology.check(script)))
+            .partition(|(_, checked)| checked.is_ok());
+        match fitting.as_slice() {
+            [(only, _)] => Ok(Arc::clone(only)),
+            // The error that is not about a missing table comes from the topology that was meant.
+            [] => Err(errors
+                .into_iter()
+                .filter_map(|(_, checked)| checked.err())
+                .min_by_key(|error| error.to_string().contains("unknown table"))
+                .unwrap_or(Error::Interrupted)),
+            _ if script.names_nothing() => self.topology(INTERACTIVE),
+            several => Err(ambiguous("what this names", several.iter().map(|(topology, _)| *topology))),
+        }
+    }
+
+    /// Commits what has been read, and stops every topology. Their state can still be queried.
+    pub fn stop(&self) -> Result<()> {
+        self.topologies().iter().map(|topology| topology.stop()).fold(Ok(()), Result::and)
+    }
+}
+
+fn ambiguous<'a>(what: &str, topologies: impl Iterator<Item = &'a Arc<Topology>>) -> Error {
+    let names: Vec<&str> = topologies.map(|topology| topology.name()).collect();
+    Error::Failed(format!(
+        "{what} is in several topologies: {}; choose one with --topology, or ?topology= over HTTP",
+        names.join(", ")
+    ))
+}

@@ -1,0 +1,250 @@
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, make_view};
+use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
+use arrow::datatypes::DataType;
+use arrow::error::ArrowError;
+use tine_state::varint;
+
+use super::{Codec, ESCAPE, Kind, LIST_END, NULL_FIRST, NULL_LAST, PRESENT, numbers};
+
+/// The byte for zero. Below it are the headers of negative numbers, longest first.
+pub(super) const ZERO: u8 = 0x20;
+/// The greatest number that is one byte. Above its byte are the headers of the others, shortest first.
+pub(super) const SMALL_MAX: u8 = 200;
+
+/// The bytes of some rows.
+#[derive(Default)]
+pub(crate) struct Encoded {
+    pub bytes: Vec<u8>,
+    /// Where each row ends.
+    pub ends: Vec<u32>,
+}
+
+impl Encoded {
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    #[inline]
+    pub fn start(&self, row: usize) -> usize {
+        row.checked_sub(1).map_or(0, |before| self.ends[before] as usize)
+    }
+
+    #[inline]
+    pub fn row(&self, row: usize) -> &[u8] {
+        &self.bytes[self.start(row)..self.ends[row] as usize]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        self.ends.iter().scan(0, |start, &end| Some(&self.bytes[std::mem::replace(start, end) as usize..end as usize]))
+    }
+
+    /// Ends the row that was appended to `bytes`.
+    #[inline]
+    pub fn end_row(&mut self) {
+        self.ends.push(self.bytes.len() as u32);
+    }
+
+    pub fn push(&mut self, row: &[u8]) {
+        self.bytes.extend_from_slice(row);
+        self.end_row();
+    }
+
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.ends.clear();
+    }
+
+    /// Views, so that splitting the rows among workers copies none of their bytes.
+    pub fn into_array(mut self) -> ArrayRef {
+        self.bytes.extend_from_slice(&[0; 16]);
+        let view = |start: &mut u32, &end: &u32| {
+            let (at, len) = (std::mem::replace(start, end), end as usize);
+            let len = len - at as usize;
+            let head = u128::from_le_bytes(*self.bytes[at as usize..].first_chunk()?);
+            Some(if len <= 12 {
+                (head & !(u128::MAX << (8 * len))) << 32 | len as u128
+            } else {
+                make_view(&self.bytes[at as usize..end as usize], 0, at)
+            })
+        };
+        let mut views = Vec::with_capacity(self.len());
+        views.extend(self.ends.iter().scan(0, view));
+        // SAFETY: each view was just made from its place in this one buffer.
+        Arc::new(unsafe { BinaryViewArray::new_unchecked(views.into(), [Buffer::from(self.bytes)].into(), None) })
+    }
+}
+
+/// A column, ready to be read a value at a time.
+struct Source {
+    values: Values,
+    nulls: Option<NullBuffer>,
+}
+
+enum Values {
+    Nothing,
+    Narrow(ScalarBuffer<i64>),
+    Wide(ScalarBuffer<i128>),
+    Bytes(BinaryViewArray),
+    OrderedBytes(BinaryViewArray),
+    List(OffsetBuffer<i32>, Box<Source>),
+    Struct(Vec<Source>),
+}
+
+impl Source {
+    fn new(array: &dyn Array, kind: &Kind) -> Result<Self, ArrowError> {
+        let bytes = || match array.as_string_view_opt() {
+            Some(text) => Ok(text.clone().to_binary_view()),
+            None => arrow::compute::cast(array, &DataType::BinaryView).map(|bytes| bytes.as_binary_view().clone()),
+        };
+        let values = match kind {
+            Kind::Nothing => Values::Nothing,
+            Kind::Narrow => Values::Narrow(numbers::narrow(array)),
+            Kind::Wide => Values::Wide(numbers::wide(array)),
+            Kind::Bytes => Values::Bytes(bytes()?),
+            Kind::OrderedBytes => Values::OrderedBytes(bytes()?),
+            Kind::List(element) => Values::List(
+                array.as_list().offsets().clone(),
+                Box::new(Self::new(array.as_list::<i32>().values(), element)?),
+            ),
+            Kind::Struct(kinds) => Values::Struct(
+                array
+                    .as_struct()
+                    .columns()
+                    .iter()
+                    .zip(kinds)
+                    .map(|(field, kind)| Self::new(field, kind))
+                    .collect::<Result<_, _>>()?,
+            ),
+        };
+        Ok(Self { values, nulls: array.logical_nulls().filter(|nulls| nulls.null_count() > 0) })
+    }
+
+    #[inline(always)]
+    fn write(&self, row: usize, out: &mut Vec<u8>, null: u8, descending: bool) {
+        if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+            return out.push(null);
+        }
+        match &self.values {
+            Values::Narrow(values) => narrow(out, values[row] ^ -i64::from(descending)),
+            Values::Bytes(values) => {
+                let view = values.views()[row];
+                let len = view as u32 as usize;
+                if len <= 12 {
+                    append_prefix(out, ((view >> 32) << 8 | (len as u128 + 1)).to_le_bytes(), len + 1);
+                } else {
+                    varint::write(out, len as u64 + 1);
+                    out.extend_from_slice(values.value(row));
+                }
+            }
+            _ => self.write_rare(row, out, descending),
+        }
+    }
+
+    fn write_rare(&self, row: usize, out: &mut Vec<u8>, descending: bool) {
+        let start = out.len();
+        let nested = |source: &Source, row: usize, out: &mut Vec<u8>| {
+            let null = if matches!(source.values, Values::Bytes(_)) { NULL_FIRST } else { NULL_LAST };
+            source.write(row, out, null, false);
+        };
+        match &self.values {
+            Values::Wide(values) => return wide(out, values[row] ^ -i128::from(descending)),
+            Values::OrderedBytes(values) => {
+                out.push(PRESENT);
+                for run in values.value(row).split_inclusive(|&byte| byte <= ESCAPE) {
+                    match run.split_last() {
+                        Some((&low @ ..=ESCAPE, plain)) => out.extend(plain.iter().chain(&[ESCAPE, low + 1])),
+                        _ => out.extend_from_slice(run),
+                    }
+                }
+                out.push(0);
+            }
+            Values::List(offsets, elements) => {
+                out.push(PRESENT);
+                for element in offsets[row]..offsets[row + 1] {
+                    out.push(PRESENT);
+                    nested(elements, element as usize, out);
+                }
+                out.push(LIST_END);
+            }
+            Values::Struct(fields) => {
+                out.push(PRESENT);
+                fields.iter().for_each(|field| nested(field, row, out));
+            }
+            Values::Nothing | Values::Narrow(_) | Values::Bytes(_) => unreachable!("these are written in line"),
+        }
+        if descending {
+            out[start..].iter_mut().for_each(|byte| *byte = !*byte);
+        }
+    }
+}
+
+/// A copy of fixed size and a truncation cost less than a copy of variable size.
+#[inline(always)]
+fn append_prefix<const N: usize>(out: &mut Vec<u8>, bytes: [u8; N], len: usize) {
+    let end = out.len() + len;
+    out.extend_from_slice(&bytes);
+    out.truncate(end);
+}
+
+fn header(is_negative: bool, len: u32) -> u8 {
+    if is_negative { ZERO - len as u8 } else { ZERO + SMALL_MAX + len as u8 }
+}
+
+#[inline(always)]
+pub(super) fn narrow(out: &mut Vec<u8>, value: i64) {
+    if (0..=SMALL_MAX.into()).contains(&value) {
+        return out.push(ZERO + value as u8);
+    }
+    let len = 8 - ((value ^ (value >> 63)) | 1).leading_zeros() / 8;
+    let bytes = u128::from((value << (64 - 8 * len)).swap_bytes() as u64) << 8 | u128::from(header(value < 0, len));
+    append_prefix(out, bytes.to_le_bytes(), 1 + len as usize);
+}
+
+fn wide(out: &mut Vec<u8>, value: i128) {
+    if let Ok(value) = i64::try_from(value) {
+        return narrow(out, value);
+    }
+    let len = 16 - (value ^ (value >> 127)).leading_zeros() / 8;
+    out.push(header(value < 0, len));
+    out.extend_from_slice(&value.to_be_bytes()[16 - len as usize..]);
+}
+
+impl Codec {
+    pub fn encode(&self, columns: &[ArrayRef], rows: usize) -> Result<Encoded, ArrowError> {
+        let mut encoded = Encoded::default();
+        self.encode_into(columns, rows, &[], &mut encoded).map(|()| encoded)
+    }
+
+    /// Replaces what `encoded` holds. Each row starts with `prefix`.
+    pub fn encode_into(
+        &self,
+        columns: &[ArrayRef],
+        rows: usize,
+        prefix: &[u8],
+        encoded: &mut Encoded,
+    ) -> Result<(), ArrowError> {
+        let source = |field: &super::Field| {
+            Ok((Source::new(&columns[field.column], &field.kind)?, field.null, field.descending))
+        };
+        let sources = self.fields.iter().map(source).collect::<Result<Vec<_>, ArrowError>>()?;
+        let long_bytes = |source: &Source| {
+            if let Values::Bytes(values) = &source.values { values.total_buffer_bytes_used() } else { 0 }
+        };
+        encoded.clear();
+        encoded.ends.reserve(rows);
+        encoded.bytes.reserve(32 + sources.iter().map(|(source, ..)| 8 * rows + long_bytes(source)).sum::<usize>());
+        for row in 0..rows {
+            prefix.iter().for_each(|&byte| encoded.bytes.push(byte));
+            for (source, null, descending) in &sources {
+                source.write(row, &mut encoded.bytes, *null, *descending);
+            }
+            encoded.end_row();
+        }
+        match u32::try_from(encoded.bytes.len()) {
+            Ok(_) => Ok(()),
+            Err(_) => Err(ArrowError::InvalidArgumentError("one batch of rows is larger than 4 GiB".into())),
+        }
+    }
+}

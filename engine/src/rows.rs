@@ -1,0 +1,198 @@
+//! A result, and its values as text and as JSON.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringViewArray, UInt32Array, new_empty_array,
+};
+use arrow::compute::{SortColumn, SortOptions, concat, lexsort_to_indices};
+use arrow::datatypes::{DataType, Field, Schema};
+use arrow::error::ArrowError;
+use arrow::util::display::{ArrayFormatter, DurationFormat, FormatOptions};
+use tine_planner::Column;
+use tine_planner::plan::Order;
+use tine_runtime::Batch;
+
+#[derive(Clone, Debug)]
+pub struct Rows {
+    pub columns: Arc<[Column]>,
+    /// One for each column.
+    pub arrays: Vec<ArrayRef>,
+    len: usize,
+}
+
+/// How a value is written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    /// As PostgreSQL prints it. A null is nothing.
+    Text,
+    Json,
+}
+
+type Writer<'a> = Box<dyn Fn(usize, &mut String) + 'a>;
+
+impl Rows {
+    /// Repeats each row by its weight, sorts, and drops any columns beyond `columns`.
+    pub(crate) fn gather(columns: Arc<[Column]>, mut batches: Vec<Batch>, order: &[Order]) -> Result<Self, ArrowError> {
+        for batch in batches.iter_mut().filter(|batch| batch.weights.is_some()) {
+            *batch = batch.take(
+                &(0..batch.len)
+                    .flat_map(|row| (0..batch.weight(row)).map(move |_| row as u32))
+                    .collect::<UInt32Array>(),
+            )?;
+        }
+        let mut all = match batches.len() {
+            0 => {
+                return Ok(Self {
+                    arrays: columns.iter().map(|column| new_empty_array(&column.data_type)).collect(),
+                    columns,
+                    len: 0,
+                });
+            }
+            1 => batches.swap_remove(0),
+            _ => {
+                let whole =
+                    |column: usize| concat(&batches.iter().map(|batch| &*batch.columns[column]).collect::<Vec<_>>());
+                Batch::new(
+                    (0..batches[0].columns.len()).map(whole).collect::<Result<_, _>>()?,
+                    batches.iter().map(|batch| batch.len).sum(),
+                )
+            }
+        };
+        if all.len > 1 && !order.is_empty() {
+            let by = |order: &Order| SortColumn {
+                values: all.columns[order.column].clone(),
+                options: Some(SortOptions::new(order.descending, order.nulls_first)),
+            };
+            let ties =
+                (0..columns.len()).filter(|&column| !columns[column].data_type.is_nested()).map(Order::ascending);
+            all = all.take(&lexsort_to_indices(
+                &order.iter().copied().chain(ties).map(|order| by(&order)).collect::<Vec<_>>(),
+                None,
+            )?)?;
+        }
+        all.columns.truncate(columns.len());
+        Ok(Self { columns, arrays: all.columns, len: all.len })
+    }
+
+    pub(crate) fn of_text<const N: usize>(names: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Self {
+        let rows: Vec<[String; N]> = rows.into_iter().collect();
+        let arrays = (0..N)
+            .map(|column| Arc::new(StringViewArray::from_iter_values(rows.iter().map(|row| &row[column]))) as ArrayRef);
+        Self {
+            columns: names.map(|name| Column { name: name.into(), data_type: DataType::Utf8View }).into(),
+            arrays: arrays.collect(),
+            len: rows.len(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn to_record_batch(&self) -> Result<RecordBatch, ArrowError> {
+        let fields: Vec<Field> =
+            self.columns.iter().map(|column| Field::new(&column.name, column.data_type.clone(), true)).collect();
+        RecordBatch::try_new_with_options(
+            Arc::new(Schema::new(fields)),
+            self.arrays.clone(),
+            &RecordBatchOptions::new().with_row_count(Some(self.len)),
+        )
+    }
+
+    /// For each column, a function that appends a row's value to a string.
+    pub fn writers(&self, style: Style) -> Vec<Writer<'_>> {
+        self.arrays.iter().map(|array| writer(array, style)).collect()
+    }
+
+    /// Storm's DRPC result: a JSON array with an array for each row.
+    pub fn to_json_arrays(&self) -> String {
+        let (writers, mut json) = (self.writers(Style::Json), String::new());
+        enclose(&mut json, "[]", 0..self.len, |row, json| {
+            enclose(json, "[]", &writers, |write, json| write(row, json))
+        });
+        json
+    }
+
+    /// A function that appends a row as a JSON object.
+    pub fn json_objects(&self) -> Writer<'_> {
+        object(self.columns.iter().map(|column| column.name.as_str()), self.writers(Style::Json))
+    }
+}
+
+fn enclose<T>(out: &mut String, brackets: &str, items: impl IntoIterator<Item = T>, write: impl Fn(T, &mut String)) {
+    out.push_str(&brackets[..1]);
+    for (position, item) in items.into_iter().enumerate() {
+        out.push_str(if position > 0 { "," } else { "" });
+        write(item, out);
+    }
+    out.push_str(&brackets[1..]);
+}
+
+fn quote(text: &str, out: &mut String) {
+    match text.contains(|c: char| c < ' ' || c == '"' || c == '\\') {
+        true => out.push_str(&serde_json::Value::from(text).to_string()),
+        false => out.extend(["\"", text, "\""]),
+    }
+}
+
+fn object<'a>(names: impl Iterator<Item = &'a str>, writers: Vec<Writer<'a>>) -> Writer<'a> {
+    let members: Vec<_> = names.zip(writers).collect();
+    Box::new(move |row, out| {
+        enclose(out, "{}", &members, |(name, write), out| {
+            quote(name, out);
+            out.push(':');
+            write(row, out);
+        });
+    })
+}
+
+fn writer(array: &dyn Array, style: Style) -> Writer<'_> {
+    let is_json = style == Style::Json;
+    let present: Writer = match array.data_type() {
+        DataType::List(_) => {
+            let (lists, element) = (array.as_list::<i32>(), writer(array.as_list::<i32>().values(), Style::Json));
+            Box::new(move |row, out| {
+                enclose(out, "[]", lists.offsets()[row] as usize..lists.offsets()[row + 1] as usize, &element)
+            })
+        }
+        DataType::Struct(fields) => object(
+            fields.iter().map(|field| field.name().as_str()),
+            array.as_struct().columns().iter().map(|field| writer(field, Style::Json)).collect(),
+        ),
+        DataType::Utf8View if is_json => Box::new(|row, out| quote(array.as_string_view().value(row), out)),
+        of => {
+            let options = FormatOptions::new()
+                .with_timestamp_format(Some(if is_json { "%Y-%m-%dT%H:%M:%S%.f" } else { "%Y-%m-%d %H:%M:%S%.f" }))
+                .with_timestamp_tz_format(Some(if is_json {
+                    "%Y-%m-%dT%H:%M:%S%.f%:z"
+                } else {
+                    "%Y-%m-%d %H:%M:%S%.f%:z"
+                }))
+                .with_duration_format(DurationFormat::Pretty);
+            let values = ArrayFormatter::try_new(array, &options);
+            Box::new(move |row, out| {
+                let start = out.len();
+                out.push_str(if of.is_binary() { "\\x" } else { "" });
+                // Only a time beyond the calendar fails, and the formatter writes that as text.
+                let _ = values.as_ref().map(|values| write!(out, "{}", values.value(row)));
+                let is_bare =
+                    *of == DataType::Boolean || (of.is_numeric() && out.ends_with(|c: char| c.is_ascii_digit()));
+                if is_json && !is_bare {
+                    quote(&out.split_off(start), out);
+                }
+            })
+        }
+    };
+    match array.logical_nulls() {
+        Some(nulls) => Box::new(move |row, out| {
+            if nulls.is_valid(row) { present(row, out) } else { out.push_str(if is_json { "null" } else { "" }) }
+        }),
+        None => present,
+    }
+}

@@ -1,0 +1,87 @@
+//! Scripts, and the ways to carry them out.
+
+mod history;
+mod rehearsal;
+mod runner;
+
+use tine_planner::{Command, Parameters, Statement};
+
+use crate::{Result, Rows, Topology};
+use runner::{Manner, Runner};
+
+/// Parsed statements.
+pub struct Script {
+    statements: Vec<Statement>,
+}
+
+/// What a statement gave.
+pub enum Outcome {
+    Rows(Rows),
+    /// The lines of an EXPLAIN.
+    Plan(Vec<String>),
+    /// The number of rows that were inserted, updated or deleted.
+    Written(usize),
+}
+
+impl Script {
+    /// `name` is what errors call it.
+    pub fn parse(name: &str, text: &str, parameters: &Parameters) -> Result<Self> {
+        Ok(Self { statements: tine_planner::parse(name, text, parameters)? })
+    }
+
+    /// Refuses a parameter that none of the scripts mentions: a misspelt one would leave a default in force.
+    pub fn check_parameters(scripts: &[Self], given: &Parameters) -> Result<()> {
+        let mentioned = || {
+            scripts
+                .iter()
+                .flat_map(|script| &script.statements)
+                .flat_map(|statement| &statement.parameters)
+                .map(String::as_str)
+        };
+        match given.keys().find(|name| mentioned().all(|known| known != *name)) {
+            Some(stray) => Err(tine_planner::Error::unknown("parameter", stray, mentioned()).into()),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether it means the same in any topology.
+    pub(crate) fn names_nothing(&self) -> bool {
+        let catalog = tine_planner::Catalog::default();
+        self.statements.iter().all(|statement| match &statement.command {
+            Command::Select(select) => tine_planner::Planner::new(&catalog, statement).reads_a_source(select).is_ok(),
+            _ => false,
+        })
+    }
+}
+
+impl Topology {
+    /// Carries out SQL or pipelines at once, as at a prompt: queries see the last commit, and wait for nothing.
+    pub fn execute(&self, text: &str) -> Result<Vec<Outcome>> {
+        let mut outcomes = Vec::new();
+        self.execute_script(&Script::parse("query", text, &Parameters::new())?, |outcome| outcomes.push(outcome))
+            .map(|()| outcomes)
+    }
+
+    /// Like [`execute`](Self::execute), handing over each outcome as it comes.
+    pub fn execute_script(&self, script: &Script, mut show: impl FnMut(Outcome)) -> Result<()> {
+        Runner::new(self, script, Manner::Prompt, &mut show)?.run()
+    }
+
+    /// Makes the topology what the script says, reads its input, and answers its queries.
+    ///
+    /// It is safe to run again: unchanged views keep their state, and each write or drop happens once.
+    /// It returns when the finite sources have ended, or if any source is endless, at the interrupt.
+    pub fn run(&self, script: &Script, mut show: impl FnMut(Outcome)) -> Result<()> {
+        self.check(script)?;
+        let ran = Runner::new(self, script, Manner::Run, &mut show)?.run();
+        let stopped = self.stop();
+        ran.and(stopped)
+    }
+
+    /// Like [`run`](Self::run), but it skips the script's queries, and leaves the topology running.
+    pub fn submit_script(&self, script: &Script) -> Result<()> {
+        self.check(script)?;
+        Runner::new(self, script, Manner::Submit, &mut drop)?.run()?;
+        self.start()
+    }
+}

@@ -1,0 +1,80 @@
+//! Plans a whole script without running it, so that a slip on its last line costs no time and changes nothing.
+
+use std::sync::Arc;
+
+use tine_planner::{Command, Kind, Planner};
+use tine_runtime::Positions;
+use tine_state::Snapshot;
+
+use super::Script;
+use super::history::History;
+use super::runner::Definitions;
+use crate::catalog::{Catalog, Draft};
+use crate::topology::explain_catalog;
+use crate::{Error, Event, Options, Result, Topology};
+
+fn rehearse<'a>(
+    script: &'a Script,
+    catalog: &Catalog,
+    snapshot: Arc<Snapshot>,
+    mut options: Options,
+) -> Result<Draft<'a>> {
+    let (statements, history) = (script.statements.as_slice(), History::new(&script.statements, &snapshot)?);
+    let (mut draft, mut definitions) = (Draft::new(catalog, snapshot), Definitions::new(statements, true));
+    let mut position = 0;
+    while let Some(statement) = statements.get(position) {
+        if let Command::Create(_) = statement.command {
+            position = definitions.add_group(position, &history, true, &mut draft)?;
+            draft.finish()?;
+            continue;
+        }
+        let catalog = &draft.catalog;
+        let checked = match &statement.command {
+            Command::Drop { .. } if history.is_drop_done(position) => Ok(()),
+            Command::Drop { .. } => definitions.drop(statement, &mut draft).map(drop),
+            _ if history.has_drop_after(position) => Ok(()),
+            Command::Select(select) => {
+                Planner::new(&catalog.names, statement).reads_a_source(select).map(drop).map_err(Error::from)
+            }
+            Command::Call { function, .. } => catalog.find(Kind::Drpc, function).map(drop),
+            Command::Subscribe(view) => catalog.relation(view).map(drop),
+            Command::Write(write) => catalog.find(Kind::Table, &tine_planner::written_table(write)).map(drop),
+            Command::Set { name, value } => options.set(name, value).map_err(Error::from),
+            _ => Ok(()),
+        };
+        checked.map_err(|error| error.within(statement))?;
+        position += 1;
+    }
+    Ok(draft)
+}
+
+impl Topology {
+    pub(crate) fn check(&self, script: &Script) -> Result<()> {
+        let (published, snapshot) = self.view();
+        rehearse(script, &published.catalog, snapshot, self.options()).map(drop)
+    }
+}
+
+impl Script {
+    /// The spouts, bolts, groupings and state of the topology that the script defines. Nothing is read.
+    pub fn explain(&self, options: &Options) -> Result<Vec<String>> {
+        let draft = rehearse(self, &Catalog::default(), Arc::default(), options.clone())?;
+        draft.warnings.iter().for_each(|warning| (options.listener)(Event::Warning(warning)));
+        explain_catalog(&draft.catalog, options, None)
+    }
+
+    /// Checks that the script would start from nothing, its inputs included: worth knowing before a reset.
+    pub fn check_afresh(&self, options: &Options) -> Result<()> {
+        for entry in rehearse(self, &Catalog::default(), Arc::default(), options.clone())?.catalog.entries() {
+            let width = entry
+                .definition
+                .relation()
+                .and_then(|relation| relation.feed.as_ref())
+                .map_or(0, |feed| feed.columns.len());
+            let opened =
+                entry.connector()?.map(|source| source.open(&vec![false; width], Positions::new())).transpose();
+            opened.map_err(|cause| Error::Source { name: entry.name().into(), cause })?;
+        }
+        Ok(())
+    }
+}

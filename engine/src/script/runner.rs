@@ -1,0 +1,282 @@
+//! Carries out a script's statements in order.
+
+use std::collections::HashSet;
+
+use tine_planner::{Command, Kind, Planner, Query, Select, Statement, written_table};
+
+use super::history::History;
+use super::{Outcome, Script};
+use crate::catalog::{Catalog, Draft};
+use crate::{Arguments, Error, Event, Result, Rows, Topology};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Manner {
+    /// Each statement does what it says, now.
+    Prompt,
+    /// The script says what the topology should be, and its queries wait for the input.
+    Run,
+    /// The same, without its queries.
+    Submit,
+}
+
+/// Adds a script's definitions to drafts.
+pub(super) struct Definitions<'a> {
+    statements: &'a [Statement],
+    /// A stored definition of the same name is an earlier version, to be replaced.
+    replaces_stored: bool,
+    made: Vec<(Kind, String)>,
+}
+
+impl<'a> Definitions<'a> {
+    pub fn new(statements: &'a [Statement], replaces_stored: bool) -> Self {
+        Self { statements, replaces_stored, made: Vec::new() }
+    }
+
+    /// Adds the definitions that stand together from `start`, and gives the position after them.
+    /// With `answers`, the SELECTs over sources that follow start with them, since a source is read only once.
+    pub fn add_group(
+        &mut self,
+        start: usize,
+        history: &History,
+        answers: bool,
+        draft: &mut Draft<'a>,
+    ) -> Result<usize> {
+        let mut position = start;
+        while let Some((statement, Command::Create(create))) =
+            self.statements.get(position).map(|statement| (statement, &statement.command))
+        {
+            let is_again =
+                self.made.iter().any(|(kind, name)| *name == create.name && kind.shares_names_with(create.kind()));
+            if !history.is_dropped_after(position, &create.name) {
+                draft.create(statement, create, self.replaces_stored && !is_again)?;
+                self.made.push((create.kind(), create.name.clone()));
+            }
+            position += 1;
+        }
+        draft.upcoming = &self.statements[position..];
+        draft.finish()?;
+        let queries = self
+            .statements
+            .iter()
+            .enumerate()
+            .skip(position)
+            .take_while(|(_, it)| answers && !matches!(it.command, Command::Create(_) | Command::Drop { .. }));
+        for (position, statement) in queries {
+            if let Command::Select(select) = &statement.command
+                && !history.has_drop_after(position)
+                && draft.catalog.entries().any(|entry| entry.definition.kind == Kind::Source)
+                && Planner::new(&draft.catalog.names, statement).reads_a_source(select)?
+            {
+                draft.answer(statement)?;
+            }
+        }
+        Ok(position)
+    }
+
+    /// Gives the names that were dropped.
+    pub fn drop(&mut self, statement: &Statement, draft: &mut Draft) -> Result<Vec<String>> {
+        let Command::Drop { kind, names, if_exists, cascade } = &statement.command else { return Ok(Vec::new()) };
+        let dropped = names
+            .iter()
+            .map(|name| draft.drop(*kind, name, *if_exists, *cascade))
+            .collect::<Result<Vec<_>>>()?
+            .concat();
+        self.made.retain(|(_, name)| !dropped.contains(name));
+        Ok(dropped)
+    }
+}
+
+pub(super) struct Runner<'a> {
+    topology: &'a Topology,
+    statements: &'a [Statement],
+    manner: Manner,
+    history: History,
+    definitions: Definitions<'a>,
+    show: &'a mut dyn FnMut(Outcome),
+    /// A FLUSH has said that the next queries want the state as it is, even if more input will come.
+    is_flushed: bool,
+    /// The interrupt has ended the reading. What remains is to print.
+    is_interrupted: bool,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(
+        topology: &'a Topology,
+        script: &'a Script,
+        manner: Manner,
+        show: &'a mut dyn FnMut(Outcome),
+    ) -> Result<Self> {
+        let statements = script.statements.as_slice();
+        let history =
+            if manner == Manner::Prompt { History::default() } else { History::new(statements, &topology.view().1)? };
+        let definitions = Definitions::new(statements, manner != Manner::Prompt);
+        Ok(Self { topology, statements, manner, history, definitions, show, is_flushed: false, is_interrupted: false })
+    }
+
+    pub fn run(mut self) -> Result<()> {
+        if self.manner != Manner::Prompt {
+            let selects = self
+                .statements
+                .iter()
+                .filter(|statement| self.manner == Manner::Run && matches!(statement.command, Command::Select(_)));
+            let wanted: HashSet<String> = selects.map(Statement::answer_name).collect();
+            self.topology.change(|draft| {
+                draft.drop_answers(|name| wanted.contains(name));
+                Ok(None)
+            })?;
+        }
+        let mut position = 0;
+        while let Some(statement) = self.statements.get(position) {
+            let changes_things =
+                matches!(statement.command, Command::Create(_) | Command::Drop { .. } | Command::Write(_));
+            if changes_things && self.topology.options().interrupt.load(std::sync::atomic::Ordering::Relaxed) {
+                return Err(Error::Interrupted);
+            }
+            position = match self.statement(position) {
+                Err(Error::Statement(_) | Error::NotFound(_))
+                    if !changes_things && self.history.has_drop_after(position) =>
+                {
+                    position + 1
+                }
+                outcome => outcome.map_err(|error| {
+                    if matches!(statement.command, Command::Create(_)) { error } else { error.within(statement) }
+                })?,
+            };
+        }
+        let published = self.topology.view().0;
+        self.is_flushed = false;
+        self.await_input(
+            &published.catalog,
+            published.catalog.entries().filter(|entry| entry.definition.kind != Kind::Source).map(|entry| entry.name()),
+        )
+    }
+
+    /// Gives the position of the next statement.
+    fn statement(&mut self, position: usize) -> Result<usize> {
+        let (statement, topology) = (&self.statements[position], self.topology);
+        let published = topology.view().0;
+        let catalog = &published.catalog;
+        let outcome = match &statement.command {
+            Command::Create(_) => {
+                let mut next = position;
+                topology.change(|draft| {
+                    self.definitions
+                        .add_group(position, &self.history, self.manner == Manner::Run, draft)
+                        .map(|after| next = after)
+                        .map(|()| None)
+                })?;
+                return Ok(next);
+            }
+            Command::Drop { .. } if self.history.is_drop_done(position) => None,
+            Command::Drop { .. } => topology
+                .change(|draft| Ok(self.history.drop_record(position, &self.definitions.drop(statement, draft)?)))
+                .map(|()| None)?,
+            Command::Write(write) => {
+                let table = written_table(write);
+                let id = catalog.get(Kind::Table, &table).map(|entry| entry.id);
+                match self.history.is_write_done(position, &table, id) {
+                    true => None,
+                    false => Some(Outcome::Written(self.write(position, write, id)?)),
+                }
+            }
+            Command::Set { name, value } => topology.set(name, value).map(|()| None)?,
+            Command::Flush => {
+                self.is_flushed = true;
+                self.unless_interrupted(Topology::flush).map(|()| None)?
+            }
+            _ if self.manner == Manner::Submit => None,
+            Command::Subscribe(view) => topology.subscribe(view).map(|()| None)?,
+            Command::Select(select) => Some(Outcome::Rows(self.select(statement, select, catalog)?)),
+            Command::Call { function, arguments } => {
+                let given =
+                    arguments.as_ref().map(|arguments| self.select(statement, arguments, catalog)).transpose()?;
+                if let tine_planner::Body::Drpc { query, .. } = &catalog.find(Kind::Drpc, function)?.definition.body {
+                    self.await_input(catalog, query.plan.relations())?;
+                }
+                Some(Outcome::Rows(
+                    topology.call(function, Arguments::Values(given.as_ref().map_or(&[], |row| &row.arrays)))?,
+                ))
+            }
+            Command::Explain(command) => {
+                Some(Outcome::Plan(topology.explain(catalog, &statement.with_command(Command::clone(command)))?))
+            }
+            Command::ExplainName(name) => Some(Outcome::Plan(topology.explain_name(catalog, name)?)),
+            Command::Show(show) => Some(Outcome::Rows(topology.show(catalog, show)?)),
+            Command::Describe(name) => Some(Outcome::Rows(Topology::describe(catalog, name)?)),
+        };
+        outcome.into_iter().for_each(&mut *self.show);
+        Ok(position + 1)
+    }
+
+    fn write(&mut self, position: usize, write: &tine_planner::WriteSyntax, table_id: Option<u64>) -> Result<usize> {
+        let statement = &self.statements[position];
+        let plan = |catalog: &Catalog| Ok(Planner::new(&catalog.names, statement).write(write, catalog)?);
+        let catalog = &self.topology.view().0.catalog;
+        let is_connected = |entry: &&std::sync::Arc<crate::catalog::Entry>| entry.positions.is_some();
+        if self.manner != Manner::Prompt
+            && statement.text.contains("select")
+            && catalog.entries().any(|entry| is_connected(&entry))
+        {
+            let planned = plan(catalog)?;
+            let stored = planned.query.plan.relations().filter(|name| {
+                catalog.get(Kind::Table, name).is_some_and(|entry| entry.definition.kind != Kind::Source)
+            });
+            if catalog.upstream(stored).iter().any(is_connected) {
+                self.topology.await_input(false)?;
+            }
+        }
+        self.topology.write(plan, table_id.and_then(|id| self.history.write_record(position, id)))
+    }
+
+    fn select(&mut self, statement: &Statement, select: &Select, catalog: &Catalog) -> Result<Rows> {
+        let name = statement.answer_name();
+        if self.manner == Manner::Run && catalog.get(Kind::Table, &name).is_some() {
+            self.await_input(catalog, [name.as_str()])?;
+            return self.topology.kept_answer(&name);
+        }
+        let (planner, listener) = (Planner::new(&catalog.names, statement), self.topology.options().listener);
+        let query: Query = planner.select(select, catalog)?;
+        planner.warnings().iter().for_each(|warning| listener(Event::Warning(warning)));
+        self.await_input(catalog, query.plan.relations())?;
+        let (published, snapshot) = self.topology.view();
+        let query = if published.catalog.has_same_entries(catalog) {
+            query
+        } else {
+            Planner::new(&published.catalog.names, statement).select(select, &published.catalog)?
+        };
+        let (rows, rejects) = self.topology.answer(&published.catalog, snapshot, query)?;
+        rejects.iter().for_each(|reject| listener(Event::Rejected(reject)));
+        Ok(rows)
+    }
+
+    /// In a run, waits for the finite sources; and if an endless one feeds `relations`, for the interrupt.
+    fn await_input<'c>(&mut self, catalog: &'c Catalog, relations: impl IntoIterator<Item = &'c str>) -> Result<()> {
+        if self.manner != Manner::Run {
+            return Ok(());
+        }
+        let sources =
+            catalog.upstream(relations).into_iter().map(|entry| entry.connector()).collect::<Result<Vec<_>>>()?;
+        let for_ever = !self.is_flushed && sources.iter().flatten().any(|source| !source.is_finite());
+        self.unless_interrupted(|topology| topology.await_input(for_ever)).inspect(|()| {
+            if self.is_interrupted
+                && !for_ever
+                && !sources.is_empty()
+                && sources.iter().flatten().all(|source| source.is_finite())
+            {
+                (self.topology.options().listener)(Event::Warning(
+                    &"interrupted before the end of the input, so results cover only what was read",
+                ));
+            }
+        })
+    }
+
+    fn unless_interrupted(&mut self, wait: impl FnOnce(&Topology) -> Result<()>) -> Result<()> {
+        match if self.is_interrupted { Ok(()) } else { wait(self.topology) } {
+            Err(Error::Interrupted) => {
+                self.is_interrupted = true;
+                self.topology.stop()
+            }
+            waited => waited,
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! From a definition to its connector.
+
+use tine_connectors::{Source, SourceColumn, SourceSpec, SpecError};
+use tine_planner::plan::Op;
+use tine_planner::{Feed, Options, Relation, resolve_secrets};
+use tine_runtime::Positions;
+use tine_state::{Snapshot, StateId};
+
+use crate::{Error, Result};
+
+fn spec_error(SpecError { subject, message, hint }: SpecError) -> Error {
+    let error = hint.into_iter().fold(tine_planner::Error::new(message), tine_planner::Error::hint);
+    subject.into_iter().fold(error, tine_planner::Error::about).into()
+}
+
+/// Secrets are read from the environment each time, and are never stored.
+fn resolved(options: &Options) -> Result<Options> {
+    let secret = |name: &str| {
+        std::env::var(name).map_err(|_| tine_planner::Error::new(format!("the environment variable {name} is not set")))
+    };
+    options
+        .iter()
+        .map(|(key, value)| Ok((key.clone(), resolve_secrets(value, secret).map_err(|error| error.about(key))?)))
+        .collect()
+}
+
+/// The feed's connector, unless it is a table that statements write.
+pub(crate) fn connector(name: &str, feed: &Feed) -> Result<Option<Source>> {
+    if feed.options.is_empty() {
+        return Ok(None);
+    }
+    let column = |input: &tine_planner::InputColumn| SourceColumn {
+        name: input.name.clone(),
+        data_type: input.data_type.clone(),
+        not_null: input.not_null,
+        metadata: input.metadata.clone(),
+    };
+    let spec = SourceSpec {
+        name: name.into(),
+        options: resolved(&feed.options)?,
+        columns: feed.columns.iter().map(column).collect(),
+    };
+    Source::new(spec).map(Some).map_err(spec_error)
+}
+
+pub(crate) fn check_sink(options: &Options) -> Result<()> {
+    tine_connectors::check_sink(&resolved(options)?).map_err(spec_error)
+}
+
+pub(crate) fn read_positions(snapshot: &Snapshot, state: StateId) -> Result<Positions> {
+    let (mut reader, mut positions) = (snapshot.reader(state), Positions::new());
+    reader.scan(0..=u64::MAX)?;
+    while let Some(entry) = reader.next_entry()? {
+        positions.insert(entry.key.bytes.to_vec(), entry.bytes().to_vec());
+    }
+    Ok(positions)
+}
+
+/// Which of a feed's columns must be built, given which of its relation's columns are read.
+/// Computed columns are always computed, so that adding a view never changes which rows are rejected.
+pub(crate) fn wanted_inputs(relation: &Relation, read: Vec<bool>) -> Vec<bool> {
+    let nodes = &relation.plan.nodes;
+    let mut wanted: Vec<Vec<bool>> = nodes.iter().map(|node| vec![false; node.types.len()]).collect();
+    wanted[relation.plan.output] = read;
+    for (position, node) in nodes.iter().enumerate().rev() {
+        let own = wanted[position].clone();
+        match (&node.op, node.inputs.first()) {
+            (Op::Input, _) => return own,
+            (Op::Project(exprs), Some(&input)) => {
+                let evaluated = exprs.iter().zip(own).filter(|(expr, is_read)| *is_read || expr.as_column().is_none());
+                evaluated.for_each(|(expr, _)| expr.visit_columns(|column| wanted[input][column] = true));
+            }
+            _ => node.inputs.iter().for_each(|&input| wanted[input].fill(true)),
+        }
+    }
+    Vec::new()
+}

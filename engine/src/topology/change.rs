@@ -1,0 +1,183 @@
+//! Carries out a change to the catalog.
+//!
+//! The dataflow stops; new relations are filled from what they read, in txids of their own and
+//! under ids that nothing stored names yet; then one commit stores the new catalog and drops the
+//! state that it no longer names. A crash before that commit leaves the old topology whole.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tine_runtime::{Executor, Failure, Goal, Observer, Reject, Settings, Spout, Transaction};
+use tine_state::{Key, Ledger};
+
+use super::Topology;
+use super::dataflow::wait;
+use crate::catalog::{Catalog, DONE, Draft, Entry};
+use crate::wiring::{Idle, Open, Purpose, Wiring};
+use crate::{Error, Event, Options, Result, rejects, sources};
+
+/// The record that one of a script's writes or drops has been carried out.
+pub(crate) struct Done {
+    pub key: Vec<u8>,
+    pub value: Vec<u8>,
+}
+
+/// Keeps the rejects of a fill aside, since it may yet be abandoned.
+struct Gathering(Arc<Mutex<Vec<Reject>>>);
+
+impl Observer for Gathering {
+    fn prepare(&mut self, _: &Transaction, _: &[Reject], _: &Ledger) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    fn committed(&mut self, _: &Transaction, rejects: Vec<Reject>) -> Result<(), Failure> {
+        self.0.lock().extend(rejects);
+        Ok(())
+    }
+
+    /// Whoever waits for the fill reports it.
+    fn failed(&mut self, _: &tine_runtime::Error) {}
+}
+
+/// Runs the catalog's new entries, into `ledger`, until their inputs end. Gives the rejects.
+pub(super) fn fill(
+    catalog: &Catalog,
+    purpose: Purpose,
+    open: Open,
+    ledger: &Ledger,
+    options: &Options,
+) -> Result<Vec<Reject>> {
+    let open = &mut |entry: &Entry, wanted: &[bool]| open(entry, wanted);
+    let mut wiring = Wiring::new(catalog, options, purpose, open);
+    wiring.relations(&[])?;
+    if wiring.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (rejects, settings) = (Arc::default(), Settings { starts_with_txid: true, ..options.settings() });
+    let executor =
+        Executor::start(wiring.topology, ledger.clone(), Box::new(Gathering(Arc::clone(&rejects))), settings)?;
+    wait(&executor, Goal::InputEnded, options)?;
+    executor.stop()?;
+    Ok(std::mem::take(&mut *rejects.lock()))
+}
+
+impl Topology {
+    /// `edit` changes a draft of the catalog, and may give a record to commit with it.
+    pub(crate) fn change<'a>(&self, edit: impl FnOnce(&mut Draft<'a>) -> Result<Option<Done>>) -> Result<()> {
+        let _alone = self.writing.write();
+        let ((published, snapshot), options) = (self.view(), self.options());
+        let mut draft = Draft::new(&published.catalog, snapshot);
+        let done = edit(&mut draft)?;
+        draft.finish()?;
+        draft.warnings.iter().for_each(|warning| (options.listener)(Event::Warning(warning)));
+        if done.is_none() && draft.catalog.has_same_entries(&published.catalog) {
+            return Ok(());
+        }
+        let mut dataflow = self.dataflow.lock();
+        dataflow.stop()?;
+        let changed = self
+            .backfill(&published.catalog, &draft, &options)
+            .and_then(|rejected| self.commit(&published.catalog, draft.catalog, rejected, done, &options));
+        let restarted = dataflow.restart(self);
+        changed.and(restarted)
+    }
+
+    fn backfill(&self, old: &Catalog, draft: &Draft, options: &Options) -> Result<Vec<Reject>> {
+        // A fill that was cut short left state under ids that are about to be given out again.
+        if self.ledger.snapshot().state_ids().any(|state| !old.keeps(state)) {
+            self.ledger.decide_keeping(self.txid() + 1, |state| old.keeps(state))?;
+        }
+        let snapshot = self.ledger.snapshot();
+        let replay = &mut |entry: &Entry, wanted: &[bool]| -> Result<(Box<dyn Spout>, _)> {
+            let Some((source, state)) = entry.connector()?.zip(entry.positions) else {
+                return Ok((Box::new(Idle), None));
+            };
+            let positions = sources::read_positions(&snapshot, state)?;
+            if positions.is_empty() {
+                return Ok((Box::new(Idle), None));
+            }
+            let spout =
+                source.replay(wanted, positions).map_err(|cause| Error::Source { name: entry.name().into(), cause });
+            Ok((spout.map_err(|error| unreplayable(error, entry, draft))?, None))
+        };
+        let purpose = Purpose::Backfill {
+            first_new: draft.first_new,
+            without_history: &draft.without_backfill,
+            snapshot: snapshot.clone(),
+        };
+        let mut rejected = fill(&draft.catalog, purpose, replay, &self.ledger, options)?;
+        // A source that is read again rejects again what it has reported before.
+        let unchanged: HashSet<&str> = draft
+            .catalog
+            .entries()
+            .filter(|entry| entry.id < draft.first_new && entry.positions.is_some())
+            .map(|entry| entry.name())
+            .collect();
+        rejected.retain(|reject| !unchanged.contains(reject.origin.as_str()));
+        Ok(rejected)
+    }
+
+    fn commit(
+        &self,
+        old: &Catalog,
+        new: Catalog,
+        rejected: Vec<Reject>,
+        done: Option<Done>,
+        options: &Options,
+    ) -> Result<()> {
+        let txid = self.txid() + 1;
+        let prepared =
+            new.prepare(old, txid, &self.ledger).and_then(|()| Ok(rejects::prepare(&rejected, txid, &self.ledger)?));
+        if let Some(Done { key, value }) = done {
+            let mut state = self.ledger.begin(DONE, txid);
+            state.put(Key::new(&key), &[], &value);
+            self.ledger.prepare(state);
+        }
+        let mut published = self.published.write();
+        prepared
+            .and_then(|()| Ok(self.ledger.decide_keeping(txid, |state| new.keeps(state))?))
+            .inspect_err(|_| self.ledger.abandon())?;
+        *published = Arc::new(new.into());
+        drop(published);
+        rejected.iter().for_each(|reject| (options.listener)(Event::Rejected(reject)));
+        Ok(())
+    }
+
+    /// Forgets every definition and all state.
+    pub fn reset(&self) -> Result<()> {
+        let _alone = self.writing.write();
+        self.stop()?;
+        let mut published = self.published.write();
+        self.ledger.purge()?;
+        *published = Arc::new(Catalog::default().into());
+        Ok(())
+    }
+}
+
+fn unreplayable(error: Error, source: &Entry, draft: &Draft) -> Error {
+    let Error::Source { cause: tine_connectors::Error::HistoryGone(reason), .. } = &error else { return error };
+    let needs_it = |entry: &&Arc<Entry>| {
+        let reads_it = entry
+            .definition
+            .relation()
+            .is_some_and(|relation| relation.plan.relations().any(|name| name == source.name()));
+        entry.id >= draft.first_new && !draft.without_backfill.contains(&entry.id) && reads_it
+    };
+    let (what, hint) = match draft.catalog.entries().find(needs_it).map_or(source, |entry| entry) {
+        answer if answer.is_hidden() => (
+            "this SELECT cannot be answered".into(),
+            "select from a materialized view, which WITH (backfill = false) starts from now",
+        ),
+        view => (
+            format!("\"{}\" cannot be built", view.name()),
+            "add WITH (backfill = false) to start it from now, or start afresh with --reset",
+        ),
+    };
+    tine_planner::Error::new(format!(
+        "{what}, because what source \"{}\" has read cannot be read again: {reason}",
+        source.name()
+    ))
+    .hint(hint)
+    .into()
+}
