@@ -1,0 +1,1 @@
+//! What queries give, through the library.
