@@ -43,9 +43,10 @@ def _column_list(table: Table, types: Mapping[str, str], processing_time: bool) 
 
 
 def _tine(table: Table, processing_time: bool) -> str:
+    header = ", header = false" if table.format == "csv" else ""
     return (
         f"CREATE {'TABLE' if table.is_lookup else 'SOURCE'} {table.name} {_column_list(table, {}, processing_time)} "
-        f"WITH (connector = 'file', path = {literal(table.path)}, format = '{table.format}')"
+        f"WITH (connector = 'file', path = {literal(table.path)}, format = '{table.format}'{header})"
     )
 
 
