@@ -5,6 +5,7 @@
 //! them, `input` cuts them into chunks of whole records, and `format` turns chunks into Arrow batches.
 
 mod decoder;
+mod disguise;
 mod error;
 mod file;
 mod fixed;

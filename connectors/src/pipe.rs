@@ -40,7 +40,7 @@ pub fn open(path: Option<&str>, plan: Arc<Plan>, positions: &Positions) -> Resul
 
 pub fn replay(path: Option<&str>, plan: Arc<Plan>, positions: &Positions) -> Result<Box<dyn Spout>, Error> {
     if !positions.is_empty() {
-        return Err(Error::HistoryGone(format!("what was read from {} cannot be read again", label(path))));
+        return Err(Error::HistoryGone(format!("{} can be read only once", label(path))));
     }
     Ok(Box::new(PipeSpout { has_ended: true, ..PipeSpout::new(path, plan) }))
 }
@@ -88,7 +88,8 @@ fn read_ahead(
         };
         let content =
             raw.and_then(|raw| Content::live(raw, format.charset)).map_err(|error| Error::io(label(path), error))?;
-        let mut reader = Reader::new(content, format, Origin::unnamed(label(path)), Ending::Final);
+        let origin = Origin::unnamed(&format.disguise.label(label(path)));
+        let mut reader = Reader::new(content, format, origin, Ending::Final);
         while !reader.is_done() {
             let mut chunk = Chunk::default();
             reader.read(&mut chunk)?;

@@ -19,6 +19,8 @@ pub struct SourceSpec {
     /// Keys are in lower case, and include `connector`.
     pub options: BTreeMap<String, String>,
     pub columns: Vec<SourceColumn>,
+    /// What to store and show in place of the option `path`, which may hold a secret.
+    pub shown_path: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -101,24 +103,26 @@ impl Source {
     /// Reads on from `positions`. A column that is not `wanted` is checked, but comes as a `NullArray`.
     pub fn open(&self, wanted: &[bool], positions: Positions) -> Result<Box<dyn Spout>, Error> {
         let plan = Plan::new(self.format.clone(), wanted);
-        match &self.connector {
-            Connector::File(file) if file.is_pipe()? => pipe::open(Some(&file.path), plan, &positions),
+        self.format.disguise.cover(match &self.connector {
+            Connector::File(file) if file.is_pipe() => {
+                file.refuse_to_follow().and_then(|()| pipe::open(Some(&file.path), plan, &positions))
+            }
             Connector::File(file) => file::open(file, plan, self.idle_timeout, &positions),
             Connector::Stdin => pipe::open(None, plan, &positions),
             Connector::Fixed(fixed) => fixed::open(fixed.clone(), plan, &positions),
-        }
+        })
     }
 
     /// Reads exactly the records that were consumed up to `positions`, rejected ones included, and ends.
     /// Its cuts carry no positions.
     pub fn replay(&self, wanted: &[bool], positions: Positions) -> Result<Box<dyn Spout>, Error> {
         let plan = Plan::new(self.format.clone(), wanted);
-        match &self.connector {
-            Connector::File(file) if file.is_pipe()? => pipe::replay(Some(&file.path), plan, &positions),
+        self.format.disguise.cover(match &self.connector {
+            Connector::File(file) if file.is_pipe() => pipe::replay(Some(&file.path), plan, &positions),
             Connector::File(file) => file::replay(file, plan, &positions),
             Connector::Stdin => pipe::replay(None, plan, &positions),
             Connector::Fixed(fixed) => fixed::replay(fixed.clone(), plan, &positions),
-        }
+        })
     }
 }
 

@@ -8,7 +8,19 @@ use tine_state::{Snapshot, StateId};
 
 use crate::{Error, Result};
 
-fn spec_error(SpecError { subject, message, hint }: SpecError) -> Error {
+/// An option's value, with each secret left as its name.
+fn shown(template: &str) -> String {
+    resolve_secrets(template, |name| Ok(format!("${{env:{name}}}"))).unwrap_or_default()
+}
+
+fn spec_error(SpecError { subject, message, hint }: SpecError, options: &Options) -> Error {
+    // The message may quote any part of the value.
+    let secret =
+        subject.as_ref().and_then(|key| options.get_key_value(key)).filter(|(_, value)| value.contains("${env:"));
+    let (message, hint) = match secret {
+        Some((key, value)) => (format!("option '{key}' cannot take the value of '{}'", shown(value)), None),
+        None => (message, hint),
+    };
     let error = hint.into_iter().fold(tine_planner::Error::new(message), tine_planner::Error::hint);
     subject.into_iter().fold(error, tine_planner::Error::about).into()
 }
@@ -38,13 +50,14 @@ pub(crate) fn connector(name: &str, feed: &Feed) -> Result<Option<Source>> {
     let spec = SourceSpec {
         name: name.into(),
         options: resolved(&feed.options)?,
+        shown_path: feed.options.get("path").map(|path| shown(path)),
         columns: feed.columns.iter().map(column).collect(),
     };
-    Source::new(spec).map(Some).map_err(spec_error)
+    Source::new(spec).map(Some).map_err(|error| spec_error(error, &feed.options))
 }
 
 pub(crate) fn check_sink(options: &Options) -> Result<()> {
-    tine_connectors::check_sink(&resolved(options)?).map_err(spec_error)
+    tine_connectors::check_sink(&resolved(options)?).map_err(|error| spec_error(error, options))
 }
 
 pub(crate) fn read_positions(snapshot: &Snapshot, state: StateId) -> Result<Positions> {

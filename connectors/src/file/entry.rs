@@ -8,6 +8,7 @@ use tine_runtime::Positions;
 
 use super::listing::{Found, Stamp};
 use crate::Error;
+use crate::disguise::Disguise;
 use crate::input::Fingerprint;
 use crate::position::{self, Tag};
 
@@ -41,10 +42,11 @@ pub enum Whereabouts {
 }
 
 impl Entry {
-    pub fn new(found: &Found) -> Self {
+    pub fn new(found: &Found, disguise: &Disguise) -> Self {
+        let file_path = disguise.label(&found.path);
         Self {
-            file_name: found.name.clone(),
-            file_path: found.label(),
+            file_name: if found.path == *found.name { file_path.clone() } else { found.name.clone() },
+            file_path,
             path: found.path.clone(),
             inode: found.stamp.inode,
             whereabouts: Whereabouts::Listed,
@@ -75,10 +77,11 @@ pub struct Entries {
 }
 
 impl Entries {
-    pub fn load(positions: &Positions) -> Result<Self, Error> {
+    pub fn load(positions: &Positions, disguise: &Disguise) -> Result<Self, Error> {
         let load = |(key, value): (&Vec<u8>, &Vec<u8>)| {
             let id = u64::from_be_bytes(key[..].try_into().map_err(|_| Error::Positions)?);
-            Ok((id, position::decode(Tag::File, value)?))
+            let entry: Entry = position::decode(Tag::File, value)?;
+            Ok((id, Entry { path: disguise.reveal(&entry.path), ..entry }))
         };
         let by_id: BTreeMap<_, _> = positions.iter().map(load).collect::<Result<_, Error>>()?;
         let next_id = by_id.last_key_value().map_or(0, |(id, _)| id + 1);
@@ -107,8 +110,11 @@ impl Entries {
         }
     }
 
-    pub fn take_changes(&mut self) -> BTreeMap<Vec<u8>, Option<Vec<u8>>> {
-        let change = |id: u64| (id.to_be_bytes().into(), Some(position::encode(Tag::File, &self.by_id[&id])));
+    pub fn take_changes(&mut self, disguise: &Disguise) -> BTreeMap<Vec<u8>, Option<Vec<u8>>> {
+        let change = |id: u64| {
+            let entry = Entry { path: disguise.hide(&self.by_id[&id].path), ..self.by_id[&id].clone() };
+            (id.to_be_bytes().into(), Some(position::encode(Tag::File, &entry)))
+        };
         std::mem::take(&mut self.changed).into_iter().map(change).collect()
     }
 }

@@ -40,13 +40,14 @@ impl FileOptions {
     }
 
     /// Whether the path names something that can be read only once.
-    pub fn is_pipe(&self) -> Result<bool, Error> {
+    pub fn is_pipe(&self) -> bool {
         let kind = std::fs::metadata(&self.path).map(|metadata| metadata.file_type());
-        let is_pipe = kind.is_ok_and(|kind| kind.is_fifo() || kind.is_char_device());
-        if is_pipe && self.poll_interval.is_some() {
-            let reason = "a pipe is read until its writer closes it, so leave out follow = true".into();
-            return Err(Error::Unreadable { path: self.path.clone(), reason });
-        }
-        Ok(is_pipe)
+        kind.is_ok_and(|kind| kind.is_fifo() || kind.is_char_device())
+    }
+
+    /// For a path that names a pipe.
+    pub fn refuse_to_follow(&self) -> Result<(), Error> {
+        let reason = "a pipe is read until its writer closes it, so leave out follow = true".into();
+        self.poll_interval.map_or(Ok(()), |_| Err(Error::Unreadable { path: self.path.clone(), reason }))
     }
 }

@@ -35,7 +35,8 @@ impl Task {
             Err(error) => return Err(Error::io(found.label(), error)),
         };
         let (file_name, file_path) = (entry.file_name.clone(), entry.file_path.clone());
-        let origin = Arc::new(Origin { partition: *id, label: found.label(), file_name, file_path });
+        let origin =
+            Arc::new(Origin { partition: *id, label: format.disguise.label(&found.path), file_name, file_path });
         let ending = match purpose {
             Purpose::Read => Ending::Final,
             Purpose::Follow => Ending::Growing,

@@ -42,8 +42,8 @@ pub fn open(
         }
         listing => listing.into_files(),
     };
-    let mut spout =
-        FileSpout::new(plan, if follows { Purpose::Follow } else { Purpose::Read }, Entries::load(positions)?);
+    let entries = Entries::load(positions, &plan.format.disguise)?;
+    let mut spout = FileSpout::new(plan, if follows { Purpose::Follow } else { Purpose::Read }, entries);
     spout.watch = options.poll_interval.map(|interval| Watch {
         path,
         interval,
@@ -62,7 +62,8 @@ pub fn open(
 
 pub fn replay(options: &FileOptions, plan: Arc<Plan>, positions: &Positions) -> Result<Box<dyn Spout>, Error> {
     let gone = |_| Error::HistoryGone("the earlier input did not come from files".into());
-    let (entries, charset) = (Entries::load(positions).map_err(gone)?.by_id, plan.format.charset);
+    let (entries, charset) =
+        (Entries::load(positions, &plan.format.disguise).map_err(gone)?.by_id, plan.format.charset);
     let mut spout = FileSpout::new(plan, Purpose::Replay, Entries::default());
     let files = if entries.is_empty() { Vec::new() } else { Listing::of(&options.path)?.into_files() };
     let mut pairs = Survey::run(&entries, files, charset, Purpose::Replay)?.pairs;
@@ -149,7 +150,7 @@ impl FileSpout {
             }
         }
         for found in unpaired {
-            let (id, entry) = (self.entries.new_id(), Entry::new(&found));
+            let (id, entry) = (self.entries.new_id(), Entry::new(&found, &self.plan.format.disguise));
             self.enqueue(id, found, entry);
         }
         Ok(())
@@ -267,7 +268,11 @@ impl Spout for FileSpout {
 
     fn cut(&mut self, _txid: u64) -> Result<Cut, Failure> {
         self.settle()?;
-        let positions = if self.purpose == Purpose::Replay { BTreeMap::new() } else { self.entries.take_changes() };
+        let positions = if self.purpose == Purpose::Replay {
+            BTreeMap::new()
+        } else {
+            self.entries.take_changes(&self.plan.format.disguise)
+        };
         Ok(Cut { positions, holding: self.holding() })
     }
 

@@ -17,6 +17,7 @@ use arrow::datatypes::DataType;
 use encoding_rs::{Encoding, UTF_8};
 use memchr::{memchr, memchr_iter, memrchr};
 
+use crate::disguise::Disguise;
 use crate::options::{Options, choose, missing};
 use crate::{SourceColumn, SourceSpec, SpecError};
 use column::Kind;
@@ -31,6 +32,7 @@ pub use value::parse_bool;
 pub struct Format {
     pub source_name: String,
     pub charset: Charset,
+    pub disguise: Disguise,
     columns: Vec<SourceColumn>,
     /// For each column, what fills it if the record does not.
     metadata: Vec<Option<Metadata>>,
@@ -134,6 +136,11 @@ impl Format {
         })?;
         Ok(Self {
             source_name: spec.name.clone(),
+            disguise: options
+                .text("path")
+                .zip(spec.shown_path.as_deref())
+                .map(|(real, shown)| Disguise::new(real, shown))
+                .unwrap_or_default(),
             charset: Charset {
                 encoding: encoding.filter(|&encoding| encoding != UTF_8),
                 lines_end_in_cr: options.choice("line_ending", &[("lf", false), ("crlf", false), ("cr", true)])?
