@@ -182,7 +182,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Drops a definition, and gives all that went with it.
-    pub fn drop(&mut self, kind: Kind, name: &str, if_exists: bool, cascade: bool) -> Result<Vec<String>> {
+    pub fn drop(&mut self, kind: Kind, name: &str, if_exists: bool, cascade: bool) -> Result<Vec<(Kind, String)>> {
         if if_exists && self.catalog.get(kind, name).is_none() {
             return Ok(Vec::new());
         }
@@ -195,7 +195,7 @@ impl<'a> Draft<'a> {
             let error = Error::new(format!("\"{name}\" is a {}", actual.name()));
             return Err(error.about(name).hint(format!("use DROP {}", actual.name().to_uppercase())).into());
         }
-        let mut dropped = vec![name.to_string()];
+        let mut dropped = vec![(actual, name.to_string())];
         for reader in
             self.catalog.entries().filter(|reader| reads(reader, &entry.definition)).cloned().collect::<Vec<_>>()
         {

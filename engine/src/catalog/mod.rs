@@ -159,6 +159,12 @@ impl Catalog {
             .ok_or_else(|| crate::Error::NotFound(tine_planner::Error::unknown(what, name, self.names.names(kind))))
     }
 
+    /// A relation, or else a function.
+    pub fn any_named(&self, name: &str) -> Result<&Entry> {
+        let function = self.get(Kind::Drpc, name).or(self.get(Kind::Function, name));
+        Ok(self.find(Kind::Table, name).or_else(|unknown| function.ok_or(unknown))?)
+    }
+
     pub fn relation(&self, name: &str) -> Result<(&Arc<Entry>, &Relation)> {
         let entry = self.find(Kind::Table, name)?;
         let no_rows = || {

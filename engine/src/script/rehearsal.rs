@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tine_planner::{Command, Kind, Planner};
+use tine_planner::{Command, Kind, Planner, Show};
 use tine_runtime::Positions;
 use tine_state::Snapshot;
 
@@ -13,13 +13,16 @@ use crate::catalog::{Catalog, Draft};
 use crate::topology::explain_catalog;
 use crate::{Error, Event, Options, Result, Topology};
 
+/// A longer write is bulk data, and planning it twice would double its cost.
+const REHEARSED_WRITE_BYTES_MAX: usize = 16 << 10;
+
 fn rehearse<'a>(
     script: &'a Script,
     catalog: &Catalog,
     snapshot: Arc<Snapshot>,
     mut options: Options,
 ) -> Result<Draft<'a>> {
-    let (statements, history) = (script.statements.as_slice(), History::new(&script.statements, &snapshot)?);
+    let (statements, history) = (script.statements.as_slice(), History::new(&script.statements, catalog, &snapshot)?);
     let (mut draft, mut definitions) = (Draft::new(catalog, snapshot), Definitions::new(statements, true));
     let mut position = 0;
     while let Some(statement) = statements.get(position) {
@@ -38,7 +41,17 @@ fn rehearse<'a>(
             }
             Command::Call { function, .. } => catalog.find(Kind::Drpc, function).map(drop),
             Command::Subscribe(view) => catalog.relation(view).map(drop),
-            Command::Write(write) => catalog.find(Kind::Table, &tine_planner::written_table(write)).map(drop),
+            Command::Describe(name) | Command::ExplainName(name) | Command::Show(Show::Create(name)) => {
+                catalog.any_named(name).map(drop)
+            }
+            Command::Write(write) => catalog.find(Kind::Table, &tine_planner::written_table(write)).and_then(|table| {
+                if statement.text.len() <= REHEARSED_WRITE_BYTES_MAX
+                    && !history.is_write_done(position, table.name(), Some(table.id))
+                {
+                    Planner::new(&catalog.names, statement).write(write, catalog)?;
+                }
+                Ok(())
+            }),
             Command::Set { name, value } => options.set(name, value).map_err(Error::from),
             _ => Ok(()),
         };

@@ -19,6 +19,11 @@ pub(super) enum Manner {
     Submit,
 }
 
+/// False for a plain INSERT of values, which may be too long to plan twice.
+fn may_read(write: &Statement) -> bool {
+    ["select", "from", "table"].iter().any(|word| write.text.contains(word))
+}
+
 /// Adds a script's definitions to drafts.
 pub(super) struct Definitions<'a> {
     statements: &'a [Statement],
@@ -47,7 +52,7 @@ impl<'a> Definitions<'a> {
         {
             let is_again =
                 self.made.iter().any(|(kind, name)| *name == create.name && kind.shares_names_with(create.kind()));
-            if !history.is_dropped_after(position, &create.name) {
+            if !history.is_dropped_after(position, create.kind(), &create.name) {
                 draft.create(statement, create, self.replaces_stored && !is_again)?;
                 self.made.push((create.kind(), create.name.clone()));
             }
@@ -73,15 +78,15 @@ impl<'a> Definitions<'a> {
         Ok(position)
     }
 
-    /// Gives the names that were dropped.
-    pub fn drop(&mut self, statement: &Statement, draft: &mut Draft) -> Result<Vec<String>> {
+    /// Gives all that was dropped.
+    pub fn drop(&mut self, statement: &Statement, draft: &mut Draft) -> Result<Vec<(Kind, String)>> {
         let Command::Drop { kind, names, if_exists, cascade } = &statement.command else { return Ok(Vec::new()) };
         let dropped = names
             .iter()
             .map(|name| draft.drop(*kind, name, *if_exists, *cascade))
             .collect::<Result<Vec<_>>>()?
             .concat();
-        self.made.retain(|(_, name)| !dropped.contains(name));
+        self.made.retain(|made| !dropped.contains(made));
         Ok(dropped)
     }
 }
@@ -107,8 +112,12 @@ impl<'a> Runner<'a> {
         show: &'a mut dyn FnMut(Outcome),
     ) -> Result<Self> {
         let statements = script.statements.as_slice();
-        let history =
-            if manner == Manner::Prompt { History::default() } else { History::new(statements, &topology.view().1)? };
+        let (published, snapshot) = topology.view();
+        let history = if manner == Manner::Prompt {
+            History::default()
+        } else {
+            History::new(statements, &published.catalog, &snapshot)?
+        };
         let definitions = Definitions::new(statements, manner != Manner::Prompt);
         Ok(Self { topology, statements, manner, history, definitions, show, is_flushed: false, is_interrupted: false })
     }
@@ -145,10 +154,14 @@ impl<'a> Runner<'a> {
         }
         let published = self.topology.view().0;
         self.is_flushed = false;
-        self.await_input(
-            &published.catalog,
-            published.catalog.entries().filter(|entry| entry.definition.kind != Kind::Source).map(|entry| entry.name()),
-        )
+        let statements = self.statements;
+        let is_watched =
+            |name: &str| statements.iter().any(|it| matches!(&it.command, Command::Subscribe(view) if view == name));
+        let in_use = published
+            .catalog
+            .entries()
+            .filter(|entry| entry.definition.kind != Kind::Source || is_watched(entry.name()));
+        self.await_input(&published.catalog, in_use.map(|entry| entry.name()))
     }
 
     /// Gives the position of the next statement.
@@ -213,10 +226,7 @@ impl<'a> Runner<'a> {
         let plan = |catalog: &Catalog| Ok(Planner::new(&catalog.names, statement).write(write, catalog)?);
         let catalog = &self.topology.view().0.catalog;
         let is_connected = |entry: &&std::sync::Arc<crate::catalog::Entry>| entry.positions.is_some();
-        if self.manner != Manner::Prompt
-            && statement.text.contains("select")
-            && catalog.entries().any(|entry| is_connected(&entry))
-        {
+        if self.manner != Manner::Prompt && may_read(statement) && catalog.entries().any(|entry| is_connected(&entry)) {
             let planned = plan(catalog)?;
             let stored = planned.query.plan.relations().filter(|name| {
                 catalog.get(Kind::Table, name).is_some_and(|entry| entry.definition.kind != Kind::Source)

@@ -4,15 +4,17 @@
 //! under ids that nothing stored names yet; then one commit stores the new catalog and drops the
 //! state that it no longer names. A crash before that commit leaves the old topology whole.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use arrow::array::{Array, AsArray};
 use parking_lot::Mutex;
 use tine_runtime::{Executor, Failure, Goal, Observer, Reject, Settings, Spout, Transaction};
-use tine_state::{Key, Ledger};
+use tine_state::{Key, Ledger, Snapshot};
 
 use super::Topology;
 use super::dataflow::wait;
+use super::query::stored_rows;
 use crate::catalog::{Catalog, DONE, Draft, Entry};
 use crate::wiring::{Idle, Open, Purpose, Wiring};
 use crate::{Error, Event, Options, Result, rejects, sources};
@@ -115,7 +117,7 @@ impl Topology {
             .map(|entry| entry.name())
             .collect();
         rejected.retain(|reject| !unchanged.contains(reject.origin.as_str()));
-        Ok(rejected)
+        without_stored(rejected, old, &snapshot)
     }
 
     fn commit(
@@ -153,6 +155,29 @@ impl Topology {
         *published = Arc::new(Catalog::default().into());
         Ok(())
     }
+}
+
+/// A source or view that is rebuilt meets the same bad rows again.
+fn without_stored(mut rejected: Vec<Reject>, catalog: &Catalog, snapshot: &Snapshot) -> Result<Vec<Reject>> {
+    if rejected.is_empty() {
+        return Ok(rejected);
+    }
+    let (entry, relation) = catalog.relation(rejects::NAME)?;
+    let (batches, mut stored) = (stored_rows(entry, relation, snapshot)?, HashMap::<_, i64>::new());
+    for batch in &batches {
+        let columns = [0, 1, 2, 3].map(|column| batch.columns[column].as_string_view());
+        for row in 0..batch.len {
+            let fields = columns.map(|texts| texts.is_valid(row).then(|| texts.value(row).to_string()));
+            *stored.entry(fields).or_default() += batch.weight(row);
+        }
+    }
+    rejected.retain(|reject| {
+        let Reject { origin, position, reason, raw } = reject.clone();
+        let unmatched = stored.entry([Some(origin), position, Some(reason), Some(raw)]).or_default();
+        *unmatched -= 1;
+        *unmatched < 0
+    });
+    Ok(rejected)
 }
 
 fn unreplayable(error: Error, source: &Entry, draft: &Draft) -> Error {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use arrow::array::{ArrayRef, Int64Array};
@@ -32,8 +32,8 @@ pub(super) struct Dataflow {
     pub executor: Option<Arc<Executor>>,
     /// The way into each table that statements write.
     pub queues: HashMap<String, Arc<Queue>>,
-    /// Connectors are read only once this is raised, so that a script's definitions and writes come first.
-    reading: Arc<AtomicBool>,
+    /// Connectors are opened only once this is set, so that writes come first, and need no input to be there.
+    is_reading: bool,
     watched: Vec<String>,
 }
 
@@ -76,13 +76,16 @@ impl Dataflow {
         snapshot: &Snapshot,
     ) -> Result<(Box<dyn Spout>, Option<tine_state::StateId>)> {
         let name = entry.name();
+        if !self.is_reading && entry.positions.is_some() {
+            return Ok((Box::new(Unopened), None));
+        }
         let Some((source, state)) = entry.connector()?.zip(entry.positions) else {
             return Ok((Box::new(self.queues.entry(name.into()).or_default().spout()), Some(DONE)));
         };
         let spout = source
             .open(wanted, sources::read_positions(snapshot, state)?)
             .map_err(|cause| Error::Source { name: name.into(), cause })?;
-        Ok((Box::new(Gated { spout, is_open: self.reading.clone() }), Some(state)))
+        Ok((spout, Some(state)))
     }
 
     pub fn stop(&mut self) -> Result<()> {
@@ -92,7 +95,7 @@ impl Dataflow {
     /// Stops, and starts again if it was reading. Otherwise it starts when it is next needed.
     pub fn restart(&mut self, topology: &Topology) -> Result<()> {
         self.stop()?;
-        if self.reading.load(Relaxed) { self.running(topology).map(drop) } else { Ok(()) }
+        if self.is_reading { self.running(topology).map(drop) } else { Ok(()) }
     }
 }
 
@@ -103,9 +106,13 @@ impl Topology {
     }
 
     fn reading(&self) -> Result<Arc<Executor>> {
+        let _alone = self.writing.write();
         let mut dataflow = self.dataflow.lock();
-        let executor = dataflow.running(self)?;
-        dataflow.reading.store(true, Relaxed);
+        if !dataflow.is_reading {
+            dataflow.stop()?;
+            dataflow.is_reading = true;
+        }
+        let executor = dataflow.running(self).inspect_err(|_| dataflow.is_reading = false)?;
         executor.look_again();
         Ok(executor)
     }
@@ -114,7 +121,7 @@ impl Topology {
     pub fn stop(&self) -> Result<()> {
         let mut dataflow = self.dataflow.lock();
         let stopped = dataflow.stop();
-        dataflow.reading.store(false, Relaxed);
+        dataflow.is_reading = false;
         stopped
     }
 
@@ -140,6 +147,7 @@ impl Topology {
 
     /// Sends the listener the view's rows, and from then on each txid's changes.
     pub fn subscribe(&self, view: &str) -> Result<()> {
+        let _alone = self.writing.write();
         let mut dataflow = self.dataflow.lock();
         dataflow.stop()?;
         let (published, snapshot) = self.view();
@@ -208,32 +216,25 @@ impl Observer for Live {
     }
 }
 
-/// A spout that gives nothing, and holds its watermark, until it is let.
-struct Gated {
-    spout: Box<dyn Spout>,
-    is_open: Arc<AtomicBool>,
-}
+/// Stands in for a connector that is not being read. It gives nothing, and holds its watermark.
+struct Unopened;
 
-impl Spout for Gated {
-    fn next_split(&mut self, waker: &Waker) -> Result<Next, Failure> {
-        if self.is_open.load(Relaxed) { self.spout.next_split(waker) } else { Ok(Next::Dry(None)) }
+impl Spout for Unopened {
+    fn next_split(&mut self, _: &Waker) -> Result<Next, Failure> {
+        Ok(Next::Dry(None))
     }
 
-    fn cut(&mut self, txid: Txid) -> Result<Cut, Failure> {
-        let mut cut = self.spout.cut(txid)?;
-        cut.holding.extend((!self.is_open.load(Relaxed)).then_some(u64::MAX));
-        Ok(cut)
+    fn cut(&mut self, _: Txid) -> Result<Cut, Failure> {
+        Ok(Cut { holding: vec![u64::MAX], ..Cut::default() })
     }
 
-    fn ack(&mut self, txid: Txid) {
-        self.spout.ack(txid);
-    }
+    fn ack(&mut self, _: Txid) {}
 
     fn is_finite(&self) -> bool {
-        self.spout.is_finite()
+        false
     }
 
     fn backlog(&self) -> Backlog {
-        self.spout.backlog()
+        Backlog { read_bytes: 0, total_bytes: Some(0) }
     }
 }

@@ -8,11 +8,6 @@ use crate::catalog::{Catalog, Draft, Entry};
 use crate::wiring::{Idle, Purpose, Wiring};
 use crate::{Options, Result, Rows};
 
-fn any_named<'a>(catalog: &'a Catalog, name: &str) -> Result<&'a Entry> {
-    let function = catalog.get(Kind::Drpc, name).or(catalog.get(Kind::Function, name));
-    Ok(catalog.find(Kind::Table, name).or_else(|unknown| function.ok_or(unknown))?)
-}
-
 /// The lines for the whole catalog, or for one relation and what it reads.
 pub(crate) fn explain_catalog(catalog: &Catalog, options: &Options, only: Option<&Entry>) -> Result<Vec<String>> {
     let open = &mut |_: &_, _: &_| Ok((Box::new(Idle) as _, None));
@@ -48,7 +43,7 @@ impl Topology {
                 rows.sort();
                 Rows::of_text(["name", "kind"], rows)
             }
-            Show::Create(name) => Rows::of_text(["definition"], [[any_named(catalog, name)?.definition.text.clone()]]),
+            Show::Create(name) => Rows::of_text(["definition"], [[catalog.any_named(name)?.definition.text.clone()]]),
             Show::Settings => {
                 Rows::of_text(["name", "value"], self.options().list().map(|(name, value)| [name.into(), value]))
             }
@@ -56,7 +51,7 @@ impl Topology {
     }
 
     pub(crate) fn describe(catalog: &Catalog, name: &str) -> Result<Rows> {
-        let columns = any_named(catalog, name)?.definition.columns();
+        let columns = catalog.any_named(name)?.definition.columns();
         Ok(Rows::of_text(
             ["column", "type"],
             columns.iter().map(|column| [column.name.clone(), type_name(&column.data_type)]),
@@ -64,7 +59,7 @@ impl Topology {
     }
 
     pub(crate) fn explain_name(&self, catalog: &Catalog, name: &str) -> Result<Vec<String>> {
-        explain_catalog(catalog, &self.options(), Some(any_named(catalog, name)?))
+        explain_catalog(catalog, &self.options(), Some(catalog.any_named(name)?))
     }
 
     /// What a statement would run, without running it.
