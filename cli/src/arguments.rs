@@ -72,6 +72,7 @@ pub struct Query {
 }
 
 #[derive(Args)]
+#[command(mut_arg("state", |state| state.required(true)))]
 pub struct Call {
     pub function: String,
     /// The function's text argument, or a value for each of its parameters

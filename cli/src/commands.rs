@@ -82,19 +82,22 @@ fn open(reading: &Reading, console: &Arc<Console>) -> Result<Engine> {
 pub fn query(query: Query, console: &Arc<Console>) -> Result {
     let script = parse(&[("query".into(), query.sql)], &query.parameters)?.remove(0);
     let engine = open(&query.reading, console)?;
-    engine.topology_for(&script, query.reading.topology.as_deref())?.execute_script(&script, |outcome| {
+    let topology = engine.topology_for(&script, query.reading.topology.as_deref())?;
+    let show = |outcome| {
         if let Outcome::Written(rows) = outcome {
             console.say(format_args!("{rows} row{} written", if rows == 1 { "" } else { "s" }));
         }
         console.show(&outcome);
-    })?;
+    };
+    match query.reading.state {
+        Some(_) => topology.execute_script(&script, show)?,
+        // With nothing stored, views would stay empty unless their input were read.
+        None => topology.run(&script, show)?,
+    }
     Ok(engine.stop()?)
 }
 
 pub fn call(call: Call, console: &Arc<Console>) -> Result {
-    if call.reading.state.is_none() {
-        return Err("a call needs state to answer from: give --state DIR".into());
-    }
     let topology =
         open(&call.reading, console)?.topology_of_function(&call.function, call.reading.topology.as_deref())?;
     console.show(&Outcome::Rows(topology.call(&call.function, Arguments::Each(&call.args))?));

@@ -98,8 +98,12 @@ fn csv(rows: &Rows, with_header: bool, out: &mut dyn Write) -> io::Result<()> {
 
 /// Empty text is quoted, to tell it from a null. Text that a spreadsheet would run as a formula gets an apostrophe first.
 fn csv_field(text: &str, is_text: bool, line: &mut String) {
+    // A plain word after a dash, as in prose or `--help`, can call nothing, and is too common to alter.
+    let is_word =
+        || text.trim_start_matches(['-', '@']).chars().all(|c| c.is_alphabetic() || "-_.,;:?!'\"".contains(c));
     let is_formula = is_text
         && text.starts_with(['=', '+', '-', '@', '\t', '\r'])
+        && !is_word()
         && text.contains(char::is_alphanumeric)
         && text.parse::<f64>().is_err();
     let guard = if is_formula { "'" } else { "" };
