@@ -1,1 +1,13 @@
 //! The built binary, as a user meets it.
+
+mod changes;
+mod commands;
+mod examples;
+mod failures;
+mod harness;
+mod kills;
+mod library;
+mod live;
+mod reruns;
+mod serving;
+mod text;
