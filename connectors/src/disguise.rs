@@ -59,6 +59,8 @@ impl Disguise {
         | Error::HistoryGone(path) = &mut error
         {
             *path = self.label(&*path);
+        } else if let Error::Abandoned(message) = &mut error {
+            *message = message.replace(&self.real, &self.shown);
         }
         error
     }

@@ -58,8 +58,9 @@ pub enum Error {
     Record { position: String, reason: String },
     #[error("the stored positions were written by another connector or version; start afresh with --reset")]
     Positions,
-    #[error("an earlier part of the input was not read")]
-    Abandoned,
+    /// Another thread failed, for this reason, on an earlier part of the input.
+    #[error("{0}")]
+    Abandoned(String),
 }
 
 impl Error {

@@ -135,7 +135,7 @@ impl Spout for PipeSpout {
                 last => {
                     PIPES.lock().remove(&self.path);
                     self.has_ended = true;
-                    last.unwrap_or(Err(Error::Abandoned))?;
+                    last.unwrap_or_else(|_| Err(Error::Abandoned("the thread that read the pipe has gone".into())))?;
                 }
             }
         }

@@ -85,6 +85,15 @@ impl Source {
         }
     }
 
+    /// Whether reading it uses it up.
+    pub fn is_pipe(&self) -> bool {
+        match &self.connector {
+            Connector::File(file) => file.is_pipe(),
+            Connector::Stdin => true,
+            Connector::Fixed(_) => false,
+        }
+    }
+
     /// How long a live partition may be quiet and still hold the watermark back.
     pub fn idle_timeout(&self) -> Duration {
         self.idle_timeout

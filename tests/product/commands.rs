@@ -106,6 +106,21 @@ fn every_select_sees_all_of_stdin() {
 }
 
 #[test]
+fn a_write_may_not_take_stdin_from_a_view() {
+    let script = format!("{STDIN} CREATE TABLE t (line TEXT); INSERT INTO t SELECT line FROM s; SELECT * FROM t;");
+    let sandbox = Sandbox::new();
+    sandbox.start(&script, &[]).feed("a\n").finish().fails(&["only once", "CREATE TABLE"]);
+    let kept = sandbox.start(&script.replace("SOURCE", "TABLE"), &["--reset"]).feed("a\n").finish();
+    assert_eq!(kept.succeeds(), "n\n1\nline\na\n");
+}
+
+#[test]
+fn a_state_folder_among_the_input_is_not_input() {
+    let sandbox = Sandbox::with(&[("in/log", "a\n"), ("job.sql", &format!("{COUNTS} SELECT * FROM counts"))]);
+    assert_eq!(sandbox.tine(&["run", "job.sql", "--state", "in/state", "--format", "csv"]).rows(), ["a,1"]);
+}
+
+#[test]
 fn a_folder_holds_several_topologies() {
     let sandbox = Sandbox::with(&[("in/log", "a\n"), ("other/log", "a a\n")]);
     let script = format!("{COUNTS} CREATE DRPC n AS SELECT n FROM counts WHERE word = $args;");

@@ -56,6 +56,14 @@ fn a_missing_input_is_named_and_resets_nothing() {
 }
 
 #[test]
+fn the_cause_is_named_whichever_worker_reports_first() {
+    let sandbox = Sandbox::with(&[("in.csv", "a,b\n1,2\n")]);
+    for _ in 0..10 {
+        sandbox.run_with(&NUMBERS.replace("jsonl", "csv"), &["--workers", "4"]).fails(&["in.csv", "header"]);
+    }
+}
+
+#[test]
 fn a_missing_script_or_state_folder_is_named() {
     let sandbox = Sandbox::new();
     sandbox.tine(&["run", "absent.sql", "--state", "state"]).fails(&["absent.sql"]);

@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use glob::{MatchOptions, Pattern};
 use serde::{Deserialize, Serialize};
+use tine_state::disk::Folder;
 
 use crate::Error;
 use crate::format::Charset;
@@ -186,7 +187,10 @@ impl Walk {
             };
             let glob = self.glob.as_ref();
             if metadata.is_dir() && glob.is_none_or(|glob| glob.is_recursive || depth + 1 < glob.parts.len()) {
-                self.visit(&path, &format!("{name}/"))?;
+                // With `path = '.'`, the topology would otherwise read its own commits.
+                if !Folder::holds_state(&path) {
+                    self.visit(&path, &format!("{name}/"))?;
+                }
             } else if metadata.is_file() && glob.is_none_or(|glob| glob.whole.matches_with(&name, LIKE_A_SHELL)) {
                 self.files.push(Found::new(path, name, &metadata, self.now));
             }

@@ -28,15 +28,15 @@ impl Split for FilesSplit {
         let bytes = Vec::with_capacity(tasks.iter().map(|task| task.bytes() as usize + 1).sum());
         let (mut chunk, mut finished) = (Chunk { bytes, segments: Vec::new() }, Vec::new());
         for task in tasks {
-            let Some(mut reader) = task.start(&plan.format)? else { continue };
+            let Some(mut reader) = entries.sharing(task.start(&plan.format))? else { continue };
             while !reader.is_done() {
                 // A small compressed file can hold a great deal.
                 if chunk.bytes.len() > CHUNK_BYTES {
-                    plan.decode(std::mem::take(&mut chunk), &mut sequence, out)?;
+                    entries.sharing(plan.decode(std::mem::take(&mut chunk), &mut sequence, out))?;
                 }
-                reader.read(&mut chunk)?;
+                entries.sharing(reader.read(&mut chunk))?;
             }
-            finished.push((task.id, task.finish(&reader)?));
+            finished.push((task.id, entries.sharing(task.finish(&reader))?));
         }
         entries.keep(finished);
         plan.decode(chunk, &mut sequence, out)
@@ -114,11 +114,12 @@ impl Split for RangeSplit {
     fn read(self: Box<Self>, out: &mut dyn Output) -> Result<(), Failure> {
         let Self { plan, task, file, origin, range, mut sequence, before, after } = *self;
         let (count, mut bytes) = ((range.end - range.start) as usize, Vec::new());
-        read_at(&file, range.start, count, &mut bytes).map_err(|error| Error::io(&origin.label, error))?;
+        after
+            .sharing(read_at(&file, range.start, count, &mut bytes).map_err(|error| Error::io(&origin.label, error)))?;
         let lines = count_lines(&bytes);
-        let mut tally = before.wait()?.clone();
+        let mut tally = after.sharing(before.wait())?.clone();
         if tally.offset() != range.start || bytes.len() != count || !bytes.ends_with(b"\n") {
-            task.disturbed()?;
+            after.sharing(task.disturbed())?;
             after.keep(tally);
             return Ok(());
         }

@@ -74,12 +74,13 @@ impl Topology {
             reads: Vec::new(),
             body: Body::Relation(relation.clone()),
         };
+        let open = &mut |source: &Entry, wanted: &[bool]| read_afresh(catalog, source, wanted);
         let (catalog, entry) = catalog.without_source_rows().with_temporary(definition);
         let store = Store::scratch();
         store.limit_resident_bytes(options.memory_bytes / 8);
         let ledger = store.ledger(&self.name);
         let purpose = Purpose::Backfill { first_new: entry.id, without_history: &HashSet::new(), snapshot };
-        let rejects = fill(&catalog, purpose, &mut read_afresh, &ledger, &options)?;
+        let rejects = fill(&catalog, purpose, open, &ledger, &options)?;
         Ok((present(&columns, stored_rows(&entry, &relation, &ledger.snapshot())?, &order, true)?, rejects))
     }
 
@@ -92,7 +93,11 @@ impl Topology {
     }
 }
 
-fn read_afresh(entry: &Entry, wanted: &[bool]) -> Result<(Box<dyn Spout>, Option<tine_state::StateId>)> {
+fn read_afresh(
+    catalog: &Catalog,
+    entry: &Entry,
+    wanted: &[bool],
+) -> Result<(Box<dyn Spout>, Option<tine_state::StateId>)> {
     let Some(source) = entry.connector()? else { return Ok((Box::new(Idle), None)) };
     if !source.is_finite() {
         let error = tine_planner::Error::new(format!(
@@ -100,6 +105,16 @@ fn read_afresh(entry: &Entry, wanted: &[bool]) -> Result<(Box<dyn Spout>, Option
             entry.name()
         ));
         return Err(error.about(entry.name()).hint("query a materialized view of it").into());
+    }
+    let reads_it = |reader: &Arc<Entry>| {
+        reader.definition.relation().is_some_and(|it| it.plan.relations().any(|name| name == entry.name()))
+    };
+    if source.is_pipe() && catalog.entries().any(reads_it) {
+        let error = tine_planner::Error::new(format!(
+            "source \"{}\" can be read only once, and its rows go to a view or another query",
+            entry.name()
+        ));
+        return Err(error.about(entry.name()).hint("define it with CREATE TABLE, which keeps its rows").into());
     }
     Ok((
         source.open(wanted, Positions::new()).map_err(|cause| Error::Source { name: entry.name().into(), cause })?,
