@@ -104,7 +104,9 @@ fn damage_is_reported_or_harmless() {
     sandbox.append("in/log", "b\n");
     sandbox.run(COUNTS).succeeds();
     let intact = sandbox.files("state");
-    let damages: [fn(&[u8]) -> Option<Vec<u8>>; 5] = [
+    /// `None` removes the file.
+    type Damage = fn(&[u8]) -> Option<Vec<u8>>;
+    let damages: [Damage; 5] = [
         |_| None,
         |_| Some(Vec::new()),
         |bytes| Some(bytes[..bytes.len() / 2].into()),

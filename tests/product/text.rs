@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::harness::{Sandbox, Server, example};
+use crate::harness::{Sandbox, Server, example, until};
 
 const WORDS: [&str; 12] =
     ["the", "The", "tide", "café", "naïve", "새", "바다", "고양이가", "한국어", "harbour", "x1", "moon"];
@@ -63,7 +63,7 @@ fn tfidf_scores_equal_the_formula() {
             serde_json::from_str(&server.send(&format!("POST /drpc/{function}"), &[], args).1).unwrap()
         };
         let last = format!("24.txt {}", documents["24.txt"].keys().next().unwrap());
-        crate::harness::until("the last document is read", || !call("tfidf", &last).is_empty());
+        until("the last document is read", || !call("tfidf", &last).is_empty());
         for (doc, term) in documents.iter().flat_map(|(doc, terms)| terms.keys().map(move |term| (doc, term))) {
             let rows = call("tfidf", &format!("{doc} {term}"));
             assert!(rows.len() == 1 && rows[0][..2] == [doc.as_str(), term.as_str()], "{script}: {rows:?}");
