@@ -187,6 +187,7 @@ impl Planner<'_> {
                 let data_type = plain_type(&computed.1);
                 is_volatile |= computed.0.volatile_function().is_some();
                 rows = lowerer.extend(&rows, vec![converted(computed, &data_type)])?;
+                lowerer.label(&rows, known.len(), &column.name);
                 known.push(Column { name: column.name.clone(), data_type });
             }
         }

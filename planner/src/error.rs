@@ -2,6 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion_common::{DataFusionError, SchemaError};
+use regex::{Captures, Regex};
 use sqlparser::tokenizer::{Location, Span};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -130,6 +131,19 @@ impl From<Error> for DataFusionError {
     }
 }
 
+/// One of DataFusion's messages, with SQL's names for types in place of Arrow's.
+fn reworded(message: &str) -> Error {
+    let pattern = |pattern| Regex::new(pattern).expect("the pattern is valid");
+    let arrow_types =
+        r"\b(Boolean|U?Int\d+|Float\d+|Utf8(View)?|Date32|(Timestamp|Decimal128|Interval|Time64)\([^)]*\))";
+    let in_sql = |found: &Captures| found[0].parse().map_or(found[0].to_string(), |of| crate::type_name(&of));
+    let message = pattern(arrow_types).replace_all(message, in_sql);
+    match pattern(r"No function matches the given name and argument types '(\w+)(\(.*\))'").captures(&message) {
+        Some(call) => Error::new(format!("{} does not take {}", &call[1], &call[2])).about(&call[1]),
+        None => Error::new(message),
+    }
+}
+
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
         let first = error.iter().next().unwrap_or(&error);
@@ -159,7 +173,7 @@ impl From<DataFusionError> for Error {
             },
             DataFusionError::NotImplemented(what) => Self::new(format!("not supported: {what}")),
             DataFusionError::ArrowError(arrow, _) => Self::new(arrow.to_string()),
-            other => Self::new(other.message().trim_end()),
+            other => reworded(other.message().trim_end()),
         };
         let place = |at: datafusion_common::Location| Location::new(at.line, at.column);
         match first.diagnostic().and_then(|diagnostic| diagnostic.span) {

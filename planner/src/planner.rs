@@ -71,6 +71,7 @@ impl<'a> Planner<'a> {
         });
         let mut plain = lowerer.project(&rows, plain.collect())?;
         plain.traits.order = rows.traits.order;
+        names.iter().zip(0..).for_each(|(name, column)| lowerer.label(&plain, column, name));
         let columns =
             names.into_iter().zip(&plain.types).map(|(name, data_type)| Column { name, data_type: data_type.clone() });
         Ok((columns.collect(), plain))

@@ -56,6 +56,21 @@ fn unsupported(what: &str, hint: &str) -> Error {
     Error::new(format!("not supported: {what}")).about(what.split(' ').next_back().unwrap_or(what)).hint(hint)
 }
 
+/// Replaces each DEFAULT in VALUES. `named` are the columns that the INSERT lists, if any.
+fn fill_defaults(rows: &mut ast::SetExpr, named: &[ast::ObjectName], feed: &Feed) -> Result<()> {
+    let ast::SetExpr::Values(values) = rows else { return Ok(()) };
+    for (position, value) in values.rows.iter_mut().flat_map(|row| row.content.iter_mut().enumerate()) {
+        if matches!(value, ast::Expr::Identifier(word) if word.quote_style.is_none() && name_of(word) == "default") {
+            let input = match named.get(position) {
+                Some(name) => feed.columns.iter().find(|input| input.name == last_name(name)),
+                None => feed.columns.get(position),
+            };
+            *value = stored_expr(input.and_then(|input| input.default.as_deref()).unwrap_or("NULL"))?;
+        }
+    }
+    Ok(())
+}
+
 impl Planner<'_> {
     pub fn write(&self, statement: &ast::Statement, indexes: &dyn Indexes) -> Result<Write> {
         self.located(|| {
@@ -128,6 +143,7 @@ impl Planner<'_> {
         insert.table = TableObject::TableName(vec![Ident::with_quote('"', INSERT_TARGET)].into());
         if let Some(source) = &mut insert.source {
             crate::logical::name_outputs(source);
+            fill_defaults(&mut source.body, &insert.columns, feed)?;
         }
         match binder.statement(ast::Statement::Insert(insert))? {
             LogicalPlan::Dml(planned) => Ok((name, WriteKind::Insert, Arc::unwrap_or_clone(planned.input))),

@@ -117,7 +117,10 @@ fn walk(
         let mut steps: Vec<&str> = arrays.iter().map(|array| array.as_string_view().value(row)).collect();
         let document = serde_json::from_str::<&RawValue>(steps.remove(0))
             .map_err(|error| exec_datafusion_err!("invalid JSON: {error}"))?;
-        if let (true, [path]) = (is_path, &steps[..]) {
+        // DuckDB's arrows take a path too.
+        if let [path] = &steps[..]
+            && (is_path || path.starts_with("$.") || path.starts_with("$["))
+        {
             steps =
                 path_steps(path).ok_or_else(|| exec_datafusion_err!("'{path}' is not a JSON path like '$.a[0].b'"))?;
         }

@@ -8,17 +8,17 @@ use std::sync::Arc;
 
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion_common::{Column, JoinType, Result, not_impl_err};
-use datafusion_expr::expr::WindowFunction;
+
 use datafusion_expr::logical_plan::{Distinct, FetchType, SkipType};
 use datafusion_expr::utils::conjunction;
 use datafusion_expr::{
-    Expr, ExprFunctionExt, ExprSchemable, Join, LogicalPlan, LogicalPlanBuilder as Builder, Operator, binary_expr, lit,
-    when,
+    Expr, ExprSchemable, Join, LogicalPlan, LogicalPlanBuilder as Builder, Operator, binary_expr, lit, when,
 };
 use datafusion_functions_aggregate::expr_fn::{bool_or, count};
 use datafusion_optimizer::{OptimizerRule, rewrite_set_comparison::RewriteSetComparison};
 
 use super::Marker;
+use super::duplicates::row_number;
 use super::relations::attach_laterals;
 use crate::functions::builtin;
 
@@ -348,7 +348,10 @@ impl Rewriter {
             return not_impl_err!("grouping sets in a correlated subquery");
         }
         let calls = keys.split_off(key_count);
-        let counts: Vec<bool> = calls.iter().map(|call| matches!(call.clone().unalias(), Expr::AggregateFunction(call) if ["count", "approx_distinct"].contains(&call.func.name()))).collect();
+        let counts: Vec<bool> = calls
+            .iter()
+            .map(|call| matches!(call.clone().unalias(), Expr::AggregateFunction(call) if call.func.name() == "count"))
+            .collect();
         let keys = [domain.carried(&input), self.all_fresh(keys)].concat();
         let grouped =
             LogicalPlan::Aggregate(datafusion_expr::Aggregate::try_new(Arc::new(input), keys, self.all_fresh(calls))?);
@@ -384,8 +387,7 @@ impl Rewriter {
         let input = self.carry(domain, sorted)?;
         let carried = domain.carried(&input);
         let order = if let LogicalPlan::Sort(sort) = sorted { sort.expr.clone() } else { Vec::new() };
-        let row_number = WindowFunction::new(datafusion_functions_window::row_number::row_number_udwf(), Vec::new());
-        let row_number = Expr::from(row_number).partition_by(carried.clone()).order_by(order).build()?;
+        let row_number = row_number(carried.clone(), order)?;
         let numbered = Builder::from(input).window([self.fresh(row_number)])?.build()?;
         let number = columns(&numbered).pop().expect("the row number is the last column");
         let bounds = [number.clone().gt(lit(skip as u64))]

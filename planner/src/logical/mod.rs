@@ -1,11 +1,16 @@
 //! Binds queries and pipelines to DataFusion's logical plan, and optimises it.
 
+mod coercion;
 mod decorrelate;
+mod duplicates;
 mod marker;
 mod operators;
 mod optimize;
 mod prepare;
 mod relations;
+mod rules;
+
+mod spellings;
 mod steps;
 mod types;
 mod windows;

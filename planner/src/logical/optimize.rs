@@ -14,30 +14,17 @@ use datafusion_expr::{
 use datafusion_optimizer::simplify_expressions::ExprSimplifier;
 use datafusion_optimizer::{Analyzer, Optimizer, OptimizerContext};
 
+use super::coercion::{coerce, coerce_expr};
 use super::decorrelate::decorrelate;
+use super::duplicates::number_duplicates;
 use crate::functions::arithmetic::{NEGATE, ROUND_EVEN};
 use crate::functions::{self, builtin};
 use crate::{Error, Result};
 
-/// These rules would add state, or hide the shapes that lowering looks for.
-const UNSUITED_RULES: [&str; 7] = [
-    "unions_to_filter",
-    "filter_null_join_keys",
-    "push_down_limit",
-    "single_distinct_aggregation_to_group_by",
-    "common_sub_expression_eliminate",
-    "extract_leaf_expressions",
-    "push_down_leaf_projections",
-];
-
-static OPTIMIZER: LazyLock<Optimizer> = LazyLock::new(|| {
-    Optimizer::with_rules(
-        Optimizer::new().rules.into_iter().filter(|rule| !UNSUITED_RULES.contains(&rule.name())).collect(),
-    )
-});
+static OPTIMIZER: LazyLock<Optimizer> = LazyLock::new(super::rules::optimizer);
 
 pub(crate) fn optimize(plan: LogicalPlan, warnings: &mut Vec<Error>) -> Result<LogicalPlan> {
-    let plan = guard_scalar_subqueries(plan)?;
+    let plan = guard_scalar_subqueries(number_duplicates(coerce(plan)?)?)?;
     if !has_subquery(&plan) {
         return run_rules(plan, warnings);
     }
@@ -51,14 +38,26 @@ pub(crate) fn optimize(plan: LogicalPlan, warnings: &mut Vec<Error>) -> Result<L
 fn run_rules(plan: LogicalPlan, warnings: &mut Vec<Error>) -> Result<LogicalPlan> {
     let plan = Analyzer::new().execute_and_check(plan, functions::options(), |_, _| {})?;
     let check_node = |node: LogicalPlan| {
-        let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
-        node.map_expressions(|expr| {
-            let name = names.save(&expr);
-            Ok(expr.transform_up(|expr| checked(expr, &schema, warnings))?.update_data(|expr| name.restore(expr)))
-        })
+        let schema = merge_schema(&node.inputs());
+        rewrite_exprs(node, |expr| expr.transform_up(|expr| checked(expr, &schema, warnings)))
     };
     let plan = plan.transform_up_with_subqueries(check_node)?.data;
     Ok(OPTIMIZER.optimize(plan, &context(), |_, _| {})?)
+}
+
+/// Rewrites a node's expressions, but keeps the names by which its parent knows them.
+pub(super) fn rewrite_exprs(
+    node: LogicalPlan,
+    mut rewrite: impl FnMut(Expr) -> datafusion_common::Result<Transformed<Expr>>,
+) -> datafusion_common::Result<Transformed<LogicalPlan>> {
+    let names = NamePreserver::new(&node);
+    let mut named = |expr: Expr| {
+        let name = names.save(&expr);
+        Ok(rewrite(expr)?.update_data(|expr| name.restore(expr)))
+    };
+    node.map_expressions(
+        |expr| if let Expr::GroupingSet(_) = expr { expr.map_children(&mut named) } else { named(expr) },
+    )
 }
 
 pub(super) fn context() -> OptimizerContext {
@@ -79,7 +78,10 @@ pub(crate) fn analyze_expr(expr: Expr, schema: DFSchemaRef, warnings: &mut Vec<E
     let context =
         SimplifyContext::builder().with_schema(schema.clone()).with_config_options(functions::options().clone());
     let simplifier = ExprSimplifier::new(context.build());
-    let expr = simplifier.coerce(expr, &schema)?.transform_up(|expr| checked(expr, &schema, warnings))?.data;
+    let expr = simplifier
+        .coerce(coerce_expr(expr, &schema)?.data, &schema)?
+        .transform_up(|expr| checked(expr, &schema, warnings))?
+        .data;
     Ok(simplifier.simplify(expr)?)
 }
 
@@ -99,6 +101,13 @@ fn checked(expr: Expr, schema: &DFSchema, warnings: &mut Vec<Error>) -> datafusi
             if needs_checking(op, &type_of(&right)) && type_of(&left) == type_of(&right) =>
         {
             builtin(&op.to_string()).call(vec![*left, *right])
+        }
+        // Arrow divides the digits by a power of ten, which rounds twice.
+        Expr::Cast(Cast { expr: ref from, ref field })
+            if *field.data_type() == DataType::Float64
+                && let Expr::Literal(exact @ ScalarValue::Decimal128(Some(_), ..), _) = &**from =>
+        {
+            Expr::Literal(exact.cast_to(&DataType::Utf8)?.cast_to(&DataType::Float64)?, None)
         }
         Expr::Negative(operand) if type_of(&operand).is_integer() => builtin(NEGATE).call(vec![*operand]),
         Expr::Cast(Cast { expr: from, field }) if field.data_type().is_integer() && type_of(&from).is_floating() => {

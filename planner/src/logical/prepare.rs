@@ -3,30 +3,19 @@
 use std::ops::ControlFlow;
 
 use sqlparser::ast::{
-    self, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, JoinConstraint, JoinOperator,
-    SelectItem, SetExpr, Spanned, TableFactor, TableWithJoins, Value, VisitMut, VisitorMut,
+    self, Expr, Function, FunctionArg, FunctionArguments, Ident, JoinConstraint, JoinOperator, SelectItem, SetExpr,
+    Spanned, TableFactor, TableWithJoins, Value, VisitMut, VisitorMut,
 };
 
 use super::Binder;
 use super::relations::{WINDOW_FUNCTIONS, alias_named, argument_expr, table_named};
-use crate::script::{CreateBody, name_of, stored_expr};
+use super::spellings::{self, expressions, joins};
+use crate::script::{CreateBody, name_of};
 use crate::{Error, Kind, Result, functions};
 
-/// Other engines' names for functions that DataFusion has.
-const SYNONYMS: [(&str, &str); 12] = [
-    ("first", "first_value"),
-    ("last", "last_value"),
-    ("any_value", "min"),
-    ("approx_count_distinct", "approx_distinct"),
-    ("variance", "var"),
-    ("every", "bool_and"),
-    ("listagg", "string_agg"),
-    ("list", "array_agg"),
-    ("current_timestamp", "now"),
-    ("jsonb_extract_path", "json_extract_path"),
-    ("jsonb_extract_path_text", "json_extract_path_text"),
-    ("json_extract_string", "json_value"),
-];
+/// DataFusion makes these unsigned, which turns arithmetic on them into that of decimals.
+const UNSIGNED: [&str; 8] =
+    ["row_number", "rank", "dense_rank", "ntile", "cardinality", "array_length", "array_position", "regr_count"];
 
 /// Parsed as functions, but resolved by other means.
 const SPECIAL_FORMS: [&str; 4] = ["unnest", "descriptor", "row", "array"];
@@ -53,13 +42,19 @@ impl VisitorMut for Preparer<'_> {
                     .at(with.with_token.0.span)
                     .hint("write out each level as a join"),
             ),
-            None => ControlFlow::Continue(()),
+            None => flow(joins::merge_using_columns(query)),
         }
+    }
+
+    fn post_visit_query(&mut self, query: &mut ast::Query) -> ControlFlow<Error> {
+        spellings::fetch_as_limit(query);
+        spellings::float_values(query);
+        ControlFlow::Continue(())
     }
 
     fn post_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Error> {
         join_laterals(&mut select.from);
-        ControlFlow::Continue(())
+        flow(joins::duckdb_joins(select))
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
@@ -79,7 +74,11 @@ impl Preparer<'_> {
                     *expr = replacement;
                 }
             }
-            Expr::Value(literal) => match &literal.value {
+            Expr::Value(literal) => match &mut literal.value {
+                Value::Number(digits, _) if digits.contains('_') => {
+                    digits.retain(|digit| digit != '_');
+                    return self.expr(expr);
+                }
                 // Other numbers with a point are exact decimals.
                 Value::Number(digits, _) if digits.contains(['e', 'E']) || digits.len() > 38 => {
                     *expr =
@@ -98,7 +97,7 @@ impl Preparer<'_> {
                 }
                 _ => {}
             },
-            _ => {}
+            other => expressions::operator(other)?,
         }
         Ok(())
     }
@@ -108,56 +107,40 @@ impl Preparer<'_> {
         if self.binder.catalog.get(Kind::Function, &name).is_some() {
             return self.expand_macro(&name, function).map(Some);
         }
-        let today = |to| Ok(Some(cast(stored_expr("now()")?, to)));
-        match (name.as_str(), &mut function.args) {
-            ("current_date" | "today", _) => return today(ast::DataType::Date),
-            ("current_time", _) => return today(ast::DataType::Time(None, ast::TimezoneInfo::None)),
-            ("localtimestamp", _) => return today(ast::DataType::Timestamp(None, ast::TimezoneInfo::None)),
-            ("count", FunctionArguments::List(list)) if list.args.is_empty() => {
-                list.args.push(FunctionArg::Unnamed(FunctionArgExpr::Wildcard))
-            }
-            ("min_by" | "arg_min" | "max_by" | "arg_max", FunctionArguments::List(list)) if list.args.len() == 2 => {
-                let direction = if name.contains("max") { "DESC" } else { "ASC" };
-                let filter = function.filter.as_ref().map_or(String::new(), |filter| format!(" AND ({filter})"));
-                let over = function.over.as_ref().map_or(String::new(), |over| format!(" OVER ({over})"));
-                let (value, by) = (&list.args[0], &list.args[1]);
-                return stored_expr(&format!(
-                    "first_value({value} ORDER BY {by} {direction}) FILTER (WHERE ({by}) IS NOT NULL{filter}){over}"
-                ))
-                .map(Some);
-            }
-            _ => {}
+        if let Some(replacement) = expressions::function(&name, function)? {
+            return Ok(Some(replacement));
         }
-        let name = SYNONYMS.iter().find(|(synonym, _)| *synonym == name).map_or(name.as_str(), |(_, own)| own);
-        let known = || self.binder.catalog.names(Kind::Function).chain(functions::names()).chain(SPECIAL_FORMS);
+        let name = expressions::own_name(&name);
+        let own = || self.binder.catalog.names(Kind::Function).chain(functions::names());
+        let known = || own().chain(SPECIAL_FORMS).chain(expressions::names());
         if functions::scalar(name).is_none() && !known().any(|known| known == name) {
-            return Err(Error::unknown("function", name, known()));
+            let error = Error::unknown("function", name, known());
+            return Err(match WINDOW_FUNCTIONS.iter().find(|window| name.starts_with(*window)) {
+                Some(window) => error.hint(format!(
+                    "select FROM {}(table, time, …), and group by window_start and window_end",
+                    window.to_uppercase()
+                )),
+                None => error,
+            });
         }
         function.name = vec![Ident::with_span(function.name.span(), name)].into();
-        Ok(None)
+        Ok(UNSIGNED.contains(&name).then(|| cast(Expr::Function(function.clone()), ast::DataType::BigInt(None))))
     }
 
     fn expand_macro(&self, name: &str, call: &Function) -> Result<Expr> {
-        let given = match &call.args {
-            FunctionArguments::List(list) => list.args.iter().filter_map(argument_expr).collect(),
-            _ => Vec::new(),
-        };
+        let given = expressions::arguments(call);
         self.binder.expand(self.binder.definition(Kind::Function, name)?, |body| {
             let CreateBody::Macro { parameters, returns, body } = body else {
                 return Err(Error::new(format!("{name} is not a SQL function")));
             };
             if given.len() != parameters.len() {
-                return Err(Error::new(format!("{name} takes {} arguments, not {}", parameters.len(), given.len())));
+                return Err(expressions::wrong_count(name, parameters.len(), given.len()));
             }
             let mut body = Expr::clone(body);
             prepare(self.binder, &mut body)?;
-            let _ = ast::visit_expressions_mut(&mut body, |expr| {
-                if let Expr::Identifier(ident) = expr
-                    && let Some(position) = parameters.iter().position(|(parameter, _)| *parameter == name_of(ident))
-                {
-                    *expr = cast(given[position].clone(), parameters[position].1.clone());
-                }
-                ControlFlow::<()>::Continue(())
+            expressions::substitute(&mut body, |name| {
+                let position = parameters.iter().position(|(parameter, _)| *parameter == name_of(name))?;
+                Some(cast(given[position].clone(), parameters[position].1.clone()))
             });
             Ok(cast(body, returns.clone()))
         })

@@ -38,8 +38,7 @@ impl Request {
         let variance = |sample, root| Function::Variance { sample, root };
         request.function = match udf.name() {
             "count" => Function::Count,
-            // An exact count is the only approximation that a retraction cannot spoil.
-            "approx_distinct" => return Self { function: Function::Count, distinct: true, ..request },
+
             "sum" if is_plain_number => Function::Sum,
             "avg" if is_plain_number => Function::Avg,
             "var" | "var_sample" | "var_samp" => variance(true, false),
@@ -223,7 +222,9 @@ impl Lowerer<'_> {
         types: &[DataType],
     ) -> Result<Stream> {
         let all_keys = grouping_set_to_exprlist(&plan.group_expr)?;
-        let sets = match &enumerate_grouping_sets(plan.group_expr.clone())?[..] {
+        // DataFusion spells out a ROLLUP or CUBE only to cross it with something, so it gets the one empty set.
+        let neutral = df::Expr::GroupingSet(GroupingSet::GroupingSets(vec![Vec::new()]));
+        let sets = match &enumerate_grouping_sets([plan.group_expr.as_slice(), &[neutral]].concat())?[..] {
             [df::Expr::GroupingSet(GroupingSet::GroupingSets(sets))] => sets.clone(),
             _ => return Err(Error::new("these grouping sets cannot be listed")),
         };

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use arrow::datatypes::DataType;
 
-use crate::plan::{Expr, Literal, Mark, Moment, Node, Op, Plan, TimeRole, Traits};
+use crate::plan::{Expr, Labels, Literal, Mark, Moment, Node, Op, Plan, TimeRole, Traits};
 use crate::{Catalog, Error, Indexes, Result};
 
 pub(crate) type Typed = (Expr, DataType);
@@ -122,7 +122,8 @@ impl<'a> Lowerer<'a> {
             .filter(|_| !per_batch)
             .map_or((Vec::new(), None), |(moments, mark)| (moments, Some(self.mark(&mark))));
         let inputs = inputs.iter().map(|input| input.node).collect();
-        let node = self.node(Node { op, inputs, types: types.clone(), per_batch, mark, expiry });
+        let node =
+            self.node(Node { op, inputs, types: types.clone(), per_batch, mark, expiry, labels: Labels::default() });
         Stream { node, types, traits, per_batch, is_looked_up, marks_only_rise: false }
     }
 
@@ -135,7 +136,8 @@ impl<'a> Lowerer<'a> {
                 (Op::Earliest { skips_idle: *skips_idle }, marks.iter().map(|mark| self.mark(mark)).collect())
             }
         };
-        self.node(Node { op, inputs, types: Vec::new(), per_batch: false, mark: None, expiry: Vec::new() })
+        let (types, expiry, labels) = Default::default();
+        self.node(Node { op, inputs, types, per_batch: false, mark: None, expiry, labels })
     }
 
     pub(super) fn constant(&mut self, columns: Vec<Literal>, rows: usize, types: Vec<DataType>) -> Stream {
@@ -175,13 +177,31 @@ impl<'a> Lowerer<'a> {
 
         let mut source = input.clone();
         let below = &self.nodes[input.node];
+        let labels: Vec<_> = exprs.iter().map(|expr| below.labels.0.get(&expr.as_column()?).cloned()).collect();
         if let Op::Project(inner) = &below.op
             && can_merge(&exprs, inner)
         {
             exprs = exprs.iter().map(|expr| expr.substitute(&|column| inner[column].clone())).collect();
             source.node = below.inputs[0];
         }
-        self.add(Op::Project(exprs), &[&source], types, traits)
+        let projected = self.add(Op::Project(exprs), &[&source], types, traits);
+        labels
+            .iter()
+            .zip(0..)
+            .for_each(|(label, column)| label.iter().for_each(|it| self.label(&projected, column, it)));
+        projected
+    }
+
+    /// Notes a column's name for EXPLAIN, unless it has one, or this is one that the planner made up.
+    pub fn label(&mut self, stream: &Stream, column: usize, name: &str) {
+        let name = crate::logical::shown_name(name);
+        if !name.starts_with("__") && name.chars().all(|c| c.is_alphanumeric() || c == '_') {
+            self.nodes[stream.node].labels.0.entry(column).or_insert_with(|| name.into());
+        }
+    }
+
+    pub(super) fn label_as(&mut self, stream: &Stream, plan: &datafusion_expr::LogicalPlan) {
+        plan.schema().fields().iter().zip(0..).for_each(|(field, column)| self.label(stream, column, field.name()));
     }
 
     /// A retraction cancels its row only if the same expression gives the same value again.

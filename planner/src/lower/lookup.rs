@@ -49,6 +49,34 @@ fn stored_columns(scan: &df::TableScan) -> Vec<usize> {
     scan.projection.clone().unwrap_or_else(|| (0..scan.projected_schema.fields().len()).collect())
 }
 
+/// A plan that only picks and filters a stored relation's rows.
+struct Stored<'a> {
+    scan: &'a df::TableScan,
+    /// The relation's column that each of the plan's is.
+    shown: Vec<usize>,
+    /// Over the relation's columns.
+    conditions: Vec<Expr>,
+}
+
+impl<'a> Stored<'a> {
+    fn of(plan: &'a LogicalPlan) -> Result<Option<Self>> {
+        let (beneath, origins) = beneath_renaming(plan);
+        let mut stored = match beneath {
+            LogicalPlan::TableScan(scan) => Self { scan, shown: stored_columns(scan), conditions: Vec::new() },
+            LogicalPlan::Filter(filter) if let Some(mut stored) = Self::of(&filter.input)? => {
+                for condition in split_conjunction(&filter.predicate) {
+                    let (condition, _) = typed(condition, filter.input.schema())?;
+                    stored.conditions.push(condition.substitute(&|column| Expr::Column(stored.shown[column])));
+                }
+                stored
+            }
+            _ => return Ok(None),
+        };
+        stored.shown = origins.iter().map(|&origin| stored.shown[origin]).collect();
+        Ok(Some(stored))
+    }
+}
+
 impl Lowerer<'_> {
     fn can_look_up(&self, relation: &str, columns: &[usize]) -> bool {
         match self.mode {
@@ -102,9 +130,12 @@ impl Lowerer<'_> {
         kind: JoinKind,
         on: &On,
     ) -> Result<Option<Stream>> {
-        let (LogicalPlan::TableScan(scan), origins) = beneath_renaming(right) else { return Ok(None) };
+        let Some(Stored { scan, shown, conditions }) = Stored::of(right)? else { return Ok(None) };
         let (relation, types, traits) = self.relation(scan)?;
-        let shown: Vec<usize> = origins.iter().map(|&origin| stored_columns(scan)[origin]).collect();
+        // A condition that pins a column makes a narrower look-up as part of a restriction.
+        if conditions.iter().any(|condition| self.given_values(condition, &types).is_some()) {
+            return Ok(None);
+        }
         let shown_types: Vec<DataType> = shown.iter().map(|&column| types[column].clone()).collect();
         let key = |((stored, _), value): (&Typed, &Typed)| {
             let (column, comparable) =
@@ -116,7 +147,8 @@ impl Lowerer<'_> {
         else {
             return Ok(None);
         };
-        let fits = kind == JoinKind::Inner || (kind == JoinKind::Left && on.conditions.is_empty());
+        let fits =
+            kind == JoinKind::Inner || (kind == JoinKind::Left && on.conditions.is_empty() && conditions.is_empty());
         let is_one_row = traits.unique.as_ref().is_some_and(|unique| unique.iter().all(|key| columns.contains(key)));
         if !fits || (columns.is_empty() && !is_one_row) || !self.can_look_up(&relation, &columns) {
             return Ok(None);
@@ -133,6 +165,8 @@ impl Lowerer<'_> {
         };
         let traits = Traits { unique: left.traits.unique.clone().filter(|_| is_one_row), ..left.traits.clone() };
         let found = self.add(op, &[&keyed], [keyed.types.clone(), types].concat(), traits);
+        let moved = |condition: &Expr| condition.substitute(&|column| Expr::Column(column + keyed.types.len()));
+        let found = self.filter(&found, conditions.iter().map(moved).collect())?;
         let joined =
             self.pick(&found, (0..left.types.len()).chain(shown.iter().map(|column| column + keyed.types.len())));
         self.filter(&joined, on.conditions.clone()).map(Some)

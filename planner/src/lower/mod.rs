@@ -35,6 +35,10 @@ impl Lowerer<'_> {
 
     /// With a restriction, rows whose keys are not among its keys may be left out.
     fn lower_within(&mut self, plan: &LogicalPlan, within: Option<Restriction>) -> Result<Stream> {
+        self.operator(plan, within).inspect(|stream| self.label_as(stream, plan))
+    }
+
+    fn operator(&mut self, plan: &LogicalPlan, within: Option<Restriction>) -> Result<Stream> {
         let through =
             |origin: &dyn Fn(usize) -> Option<usize>| within.as_ref().and_then(|within| within.through(origin));
         let column_of = |expr: &df::Expr, input: &LogicalPlan| expr::as_column(expr, input.schema());

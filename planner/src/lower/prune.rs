@@ -64,7 +64,12 @@ fn reads(node: &Node, wanted: &[bool], widths: &[usize]) -> Vec<Vec<bool>> {
         Op::Unnest { lists: columns, .. } | Op::Lookup { keys: columns, .. } => own.extend(columns),
         Op::TopN { keys, order, .. } => own.extend((0..*keys).chain(order.iter().map(|order| order.column))),
         Op::Session { keys, .. } => own.extend(0..=*keys),
-        Op::DropLate(moment) | Op::Delay(moment) | Op::Expire(moment) => own.push(moment.column),
+        // A reject shows only the columns that are read, and a late row is best known by its time.
+        Op::DropLate(moment) => {
+            let is_time = |column: &usize| matches!(node.types[*column], DataType::Timestamp(..));
+            own.extend((0..total).filter(is_time).chain([moment.column]));
+        }
+        Op::Delay(moment) | Op::Expire(moment) => own.push(moment.column),
         Op::Ordinal => own.push(total - 1),
         Op::Inserts | Op::Arrival => {}
         _ => read.fill(true),

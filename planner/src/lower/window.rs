@@ -80,6 +80,7 @@ impl Lowerer<'_> {
         let timed = self.filter(&timed, vec![Expr::Column(last).apply(Func::IsNull).apply(Func::Not)])?;
         let pane = floor_to(converted(converted(timed.column(last), of), &DataType::Int64).0, pane_length(shape));
         let panes = self.project(&timed, [input.columns(), vec![(pane, DataType::Int64)]].concat())?;
+        self.label(&panes, last, "pane");
         Ok(match role {
             None => (panes, None),
             // Windows end on whole milliseconds, so the last `window_time` within one is that much before its end.
@@ -113,7 +114,10 @@ impl Lowerer<'_> {
             (panes.clone(), plus(pane, size))
         } else {
             let lists = self.project(panes, own().chain([series(first_end(shape, pane), last_end, step)]).collect())?;
-            (self.unnest(&lists, vec![last], false, panes.types.clone()), Expr::Column(last))
+            self.label(&lists, last, "ends");
+            let ends = self.unnest(&lists, vec![last], false, panes.types.clone());
+            self.label(&ends, last, "end");
+            (ends, Expr::Column(last))
         };
         let start = match shape {
             WindowShape::Hop { .. } if step == size => Expr::Column(last),
@@ -123,6 +127,9 @@ impl Lowerer<'_> {
         let bounds =
             [start, end.clone(), plus(end, -WINDOW_TIME_LEAD_US)].map(|bound| converted((bound, DataType::Int64), of));
         let mut windows = self.project(&ends, own().chain(bounds).collect())?;
+        for (column, name) in (last..).zip(["window_start", "window_end", "window_time"]) {
+            self.label(&windows, column, name);
+        }
         if let Some((mark, lag_us)) = closing {
             let sealed = |offset_us: i64| TimeRole::Sealed { mark: mark.clone(), offset_us: offset_us + lag_us };
             windows.traits.times.extend((last..).zip([size, 0, WINDOW_TIME_LEAD_US].map(sealed)));

@@ -5,6 +5,7 @@
 
 mod display;
 mod expr;
+mod labels;
 mod literal;
 mod traits;
 
@@ -12,6 +13,7 @@ use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
 pub use expr::{Binary, Expr, Func};
+pub use labels::Labels;
 pub use literal::Literal;
 pub use traits::{Mark, TimeRole, Traits};
 
@@ -36,6 +38,8 @@ pub struct Node {
     pub mark: Option<usize>,
     /// For each input, when the watermark frees a row's state. Empty if it never does.
     pub expiry: Vec<Moment>,
+    #[serde(default)]
+    pub labels: Labels,
 }
 
 /// A time that each row has: a column's value plus an offset.

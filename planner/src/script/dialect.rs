@@ -39,8 +39,9 @@ impl Dialect for TineDialect {
     supported! {
         allow_extract_custom allow_extract_single_quotes supports_array_typedef_with_brackets
         supports_bitwise_shift_operators supports_comma_separated_trim supports_dictionary_syntax
-        supports_filter_during_aggregation supports_group_by_expr supports_left_associative_joins_without_parens
-        supports_nested_comments supports_parens_around_table_factor supports_pipe_operator
+        supports_filter_during_aggregation supports_from_first_select supports_group_by_expr supports_left_associative_joins_without_parens
+        supports_nested_comments supports_numeric_literal_underscores supports_order_by_all
+        supports_projection_trailing_commas supports_parens_around_table_factor supports_pipe_operator
         supports_select_wildcard_except supports_select_wildcard_exclude supports_select_wildcard_replace
         supports_string_escape_constant supports_struct_literal supports_table_versioning
         supports_unicode_string_literal supports_window_clause_named_window_reference

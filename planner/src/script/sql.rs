@@ -74,7 +74,7 @@ fn command(cursor: &mut Cursor, tokens: &[TokenWithSpan], clauses: Clauses) -> R
         Command::Set { name, value }
     } else if starts(&["insert", "update", "delete"]) {
         Command::Write(Arc::new(cursor.run(Parser::parse_statement)?))
-    } else if starts(&["select", "with", "values"]) || tokens[0].token == Token::LParen {
+    } else if starts(&["select", "with", "values", "from"]) || tokens[0].token == Token::LParen {
         Command::Select(query(cursor)?)
     } else if tokens.get(1).is_some_and(|second| second.token == Token::VerticalBarRightAngleBracket) {
         return Err(Error::new("a pipeline needs a name").hint(format!("write result = {} |> …", tokens[0].token)));
@@ -215,7 +215,7 @@ fn create(cursor: &mut Cursor, Clauses { mut options, on_close }: Clauses) -> Re
     let backfill =
         if takes_connector { take_backfill(&mut options)? } else { only_backfill(std::mem::take(&mut options))? };
     let as_query = |cursor: &mut Cursor| cursor.expect_words("AS").and_then(|()| query(cursor));
-    let typed = |cursor: &mut Cursor| Ok((cursor.name()?, cursor.run(Parser::parse_data_type)?));
+    let typed = |cursor: &mut Cursor| Ok((cursor.name()?, cursor.data_type()?));
     let has_list = cursor.peek(0).token == Token::LParen;
     let body = match kind {
         Kind::Source | Kind::Table => {
@@ -246,7 +246,7 @@ fn create(cursor: &mut Cursor, Clauses { mut options, on_close }: Clauses) -> Re
         Kind::Function => {
             let parameters = cursor.enclosed(typed)?;
             cursor.expect_words("RETURNS")?;
-            let returns = cursor.run(Parser::parse_data_type)?;
+            let returns = cursor.data_type()?;
             cursor.words("LANGUAGE SQL");
             cursor.expect_words("RETURN")?;
             CreateBody::Macro { parameters, returns, body: Box::new(cursor.expr()?) }
@@ -288,7 +288,7 @@ fn table_item(cursor: &mut Cursor, table: &mut TableSyntax) -> Result<()> {
         table.columns.push(ColumnSyntax { name, kind: ColumnKind::Computed(Box::new(cursor.expr()?)) });
         return Ok(());
     }
-    let data_type = cursor.run(Parser::parse_data_type)?;
+    let data_type = cursor.data_type()?;
     let (mut not_null, mut metadata, mut default) = (false, None, None);
     loop {
         if cursor.words("NOT NULL") {

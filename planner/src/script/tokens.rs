@@ -92,6 +92,33 @@ pub(super) fn render(tokens: &[TokenWithSpan]) -> String {
     text
 }
 
+/// Tells `ROW<x INT>` from a comparison with a column named `row`.
+fn names_a_type(token: &TokenWithSpan) -> bool {
+    let parsed = Parser::new(&TineDialect).with_tokens_with_locations(vec![token.clone()]).parse_data_type();
+    parsed.is_ok_and(|of| !matches!(of, ast::DataType::Custom(..)))
+}
+
+/// DuckDB's `ASOF [LEFT] JOIN` has no MATCH_CONDITION. It gets one for sqlparser, which says if the join is inner.
+fn complete_as_of_joins(tokens: &mut Vec<TokenWithSpan>) {
+    for start in (0..tokens.len()).rev() {
+        let follows = |word| tokens.get(start + 1).is_some_and(|next| is_word(next, word));
+        if !is_word(&tokens[start], "asof") || !(follows("join") || follows("left")) {
+            continue;
+        }
+        let (is_inner, span, mut depth) = (follows("join"), tokens[start].span, 0);
+        tokens.drain(start + 1..start + 1 + usize::from(!is_inner));
+        let end = tokens[start..].iter().position(|token| {
+            depth += i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
+            depth == 0 && ["on", "using", "match_condition"].iter().any(|word| is_word(token, word))
+        });
+        if let Some(end) = end.map(|end| start + end).filter(|&end| !is_word(&tokens[end], "match_condition")) {
+            let stand_in = Token::make_keyword(if is_inner { "TRUE" } else { "FALSE" });
+            let clause = [Token::make_keyword("MATCH_CONDITION"), Token::LParen, stand_in, Token::RParen];
+            tokens.splice(end..end, clause.map(|token| TokenWithSpan::new(token, span)));
+        }
+    }
+}
+
 /// A position in some tokens.
 pub(crate) struct Cursor {
     parser: Parser<'static>,
@@ -112,6 +139,12 @@ impl Cursor {
                 _ if at(0, "partition") && at(2, "table") && opens_call(3) => {
                     TokenWithSpan::new(Token::Comma, token.span)
                 }
+                _ if at(0, "row")
+                    && tokens.get(position + 1).is_some_and(|next| next.token == Token::Lt)
+                    && tokens.get(position + 3).is_some_and(names_a_type) =>
+                {
+                    TokenWithSpan::new(Token::make_keyword("STRUCT"), token.span)
+                }
                 Token::SingleQuotedString(literal) if literal.contains("${") => {
                     let text = template::plain_text(literal).map_err(|error| error.at(token.span))?;
                     TokenWithSpan::new(Token::SingleQuotedString(text), token.span)
@@ -120,6 +153,7 @@ impl Cursor {
             };
             plain.push(token);
         }
+        complete_as_of_joins(&mut plain);
         Ok(Self::verbatim(plain, end))
     }
 
@@ -184,6 +218,18 @@ impl Cursor {
 
     pub fn expr(&mut self) -> Result<ast::Expr> {
         self.run(Parser::parse_expr)
+    }
+
+    /// A type, with Flink's `ROW(…)` and DuckDB's `STRUCT(…)`.
+    pub fn data_type(&mut self) -> Result<ast::DataType> {
+        if self.peek(1).token != Token::LParen || !(self.words("ROW") || self.words("STRUCT")) {
+            return self.run(Parser::parse_data_type);
+        }
+        let field = |cursor: &mut Self| {
+            let field_name = Some(cursor.run(Parser::parse_identifier)?);
+            Ok(ast::StructField { field_name, field_type: cursor.data_type()?, options: None })
+        };
+        Ok(ast::DataType::Struct(self.enclosed(field)?, ast::StructBracketKind::AngleBrackets))
     }
 
     /// One or more items with commas between.

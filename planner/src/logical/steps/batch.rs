@@ -3,13 +3,14 @@
 use arrow::datatypes::{DataType, Field};
 use datafusion_common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion_common::{Column, JoinType, NullEquality, ScalarValue};
-use datafusion_expr::expr::WindowFunction;
-use datafusion_expr::{Expr, ExprFunctionExt, LogicalPlan, LogicalPlanBuilder as Builder, SortExpr, ident, lit};
+
+use datafusion_expr::{Expr, LogicalPlan, LogicalPlanBuilder as Builder, SortExpr, ident, lit};
 use sqlparser::tokenizer::Token;
 
 use super::state::summarize;
 use super::{Flow, comma};
 use crate::functions::{PROCTIME, builtin};
+use crate::logical::duplicates::row_number;
 use crate::logical::optimize::fold;
 use crate::logical::windows::window_length_us;
 use crate::logical::{Marker, MarkerKind, WindowShape};
@@ -52,8 +53,7 @@ fn first(flow: &mut Flow, count: i64, order: Vec<SortExpr>) -> Result<()> {
         if groups.is_empty() {
             return flow.then(|plan| plan.sort(order)?.limit(0, Some(count as usize)));
         }
-        let row_number = WindowFunction::new(datafusion_functions_window::row_number::row_number_udwf(), Vec::new());
-        let row_number = Expr::from(row_number).partition_by(groups).order_by(order).build()?.alias("__rank");
+        let row_number = row_number(groups, order)?.alias("__rank");
         flow.then(|plan| plan.window([row_number])?.filter(ident("__rank").lt_eq(lit(count as u64)))?.project(fields))
     })
 }
