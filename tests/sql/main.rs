@@ -1,1 +1,7 @@
 //! What queries give, through the library.
+
+mod database;
+mod freed_state;
+mod plans;
+mod property;
+mod scripts;

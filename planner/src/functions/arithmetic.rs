@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Datum, Scalar};
 use arrow::compute::kernels::{cmp, numeric};
-use arrow::datatypes::{Float64Type, Int64Type};
+use arrow::datatypes::{
+    DataType, Float64Type, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit,
+};
 use arrow::error::ArrowError;
 use datafusion_common::{Result, ScalarValue, exec_datafusion_err};
 use datafusion_expr::{ColumnarValue, ScalarUDF, Volatility};
@@ -14,6 +16,7 @@ use super::native::Native;
 pub(crate) const NEGATE: &str = "negate";
 /// Rounds an integer down to a multiple of another.
 pub(crate) const FLOOR_TO: &str = "floor_to_multiple";
+pub(crate) const SCALE_INTERVAL: &str = "scale_interval";
 pub(crate) const ROUND_EVEN: &str = "round_half_even";
 
 type Kernel = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;
@@ -34,12 +37,13 @@ pub(super) fn all() -> Vec<Arc<ScalarUDF>> {
         function("/", |operands, _| divide(numeric::div, operands)),
         function("%", |operands, _| divide(numeric::rem, operands)),
         function(NEGATE, |operands, rows| Ok(numeric::neg(&operands[0].to_array(rows)?)?)),
+        of(|given| (given.len() == 2).then(|| vec![DataType::Int64; 2]), function(FLOOR_TO, floor_to)),
         of(
-            |given| (given.len() == 2).then(|| vec![arrow::datatypes::DataType::Int64; 2]),
-            function(FLOOR_TO, floor_to),
+            |given| (given.len() == 2).then(|| vec![DataType::Interval(IntervalUnit::MonthDayNano), DataType::Int64]),
+            function(SCALE_INTERVAL, scale_interval),
         ),
         of(
-            |given| (given.len() == 1).then(|| vec![arrow::datatypes::DataType::Float64]),
+            |given| (given.len() == 1).then(|| vec![DataType::Float64]),
             function(ROUND_EVEN, |operands, rows| {
                 Ok(Arc::new(
                     operands[0]
@@ -87,4 +91,17 @@ fn floor_to(operands: &[ColumnarValue], rows: usize) -> Result<ArrayRef> {
     let floor =
         |value: i64| value.checked_sub(value.rem_euclid(step)).ok_or(ArrowError::ArithmeticOverflow(value.to_string()));
     Ok(Arc::new(operands[0].to_array(rows)?.as_primitive::<Int64Type>().try_unary::<_, Int64Type, _>(floor)?))
+}
+
+fn scale_interval(operands: &[ColumnarValue], rows: usize) -> Result<ArrayRef> {
+    let (intervals, factors) = (operands[0].to_array(rows)?, operands[1].to_array(rows)?);
+    let scale = |interval: IntervalMonthDayNano, factor: i64| {
+        let part = |count: i32| factor.checked_mul(count.into())?.try_into().ok();
+        let parts = part(interval.months).zip(part(interval.days)).zip(interval.nanoseconds.checked_mul(factor));
+        let scaled = parts.map(|((months, days), nanoseconds)| IntervalMonthDayNano::new(months, days, nanoseconds));
+        scaled.ok_or_else(|| ArrowError::ArithmeticOverflow(format!("an interval times {factor}")))
+    };
+    let (intervals, factors) =
+        (intervals.as_primitive::<IntervalMonthDayNanoType>(), factors.as_primitive::<Int64Type>());
+    Ok(Arc::new(arrow::compute::try_binary::<_, _, _, IntervalMonthDayNanoType>(intervals, factors, scale)?))
 }

@@ -10,7 +10,7 @@ use datafusion_common::tree_node::{Transformed, TreeNode};
 use datafusion_common::{DFSchema, Result};
 
 use datafusion_expr::utils::merge_schema;
-use datafusion_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, Projection, Union, cast};
+use datafusion_expr::{Expr, ExprSchemable, LogicalPlan, Operator, Projection, Union, cast};
 
 use super::optimize::rewrite_exprs;
 
@@ -36,7 +36,7 @@ pub(super) fn coerce(plan: LogicalPlan) -> Result<LogicalPlan> {
 pub(super) fn coerce_expr(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     expr.transform_up(|mut expr| {
         let operands: Vec<&mut Expr> = match &mut expr {
-            Expr::BinaryExpr(binary) if binary.op != Operator::StringConcat && !moves_a_time(binary, schema) => {
+            Expr::BinaryExpr(binary) if binary.op != Operator::StringConcat => {
                 vec![&mut binary.left, &mut binary.right]
             }
             Expr::Between(between) => vec![&mut between.expr, &mut between.low, &mut between.high],
@@ -64,11 +64,6 @@ pub(super) fn coerce_expr(expr: Expr, schema: &DFSchema) -> Result<Transformed<E
         unify(operands, schema);
         Ok(Transformed::yes(expr))
     })
-}
-
-/// In `ts + '1 day'` the text is no timestamp.
-fn moves_a_time(binary: &BinaryExpr, schema: &DFSchema) -> bool {
-    binary.op.is_numerical_operators() && binary.left.get_type(schema).is_ok_and(|of| of.is_temporal())
 }
 
 fn is_exact(of: &DataType) -> bool {

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, IntervalUnit};
 use datafusion_common::{DFSchema, Result};
 use datafusion_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion_expr::{Expr, ExprSchemable, Operator, binary_expr, cast};
 use sqlparser::ast::BinaryOperator;
 
+use crate::functions::arithmetic::SCALE_INTERVAL;
 use crate::functions::builtin;
 
 pub(super) fn planners() -> Vec<Arc<dyn ExprPlanner>> {
@@ -29,6 +30,7 @@ struct Operators;
 impl ExprPlanner for Operators {
     fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
         let is_decimal = |operand: &Expr| operand.get_type(schema).is_ok_and(|data_type| data_type.is_decimal());
+        let scales = |interval: &Expr, factor: &Expr| matches!((interval.get_type(schema), factor.get_type(schema)), (Ok(DataType::Interval(_)), Ok(of)) if of.is_integer());
         let float = |operand| cast(operand, DataType::Float64);
         Ok(PlannerResult::Planned(match raw.op {
             BinaryOperator::Arrow => builtin("json_extract_path").call(vec![raw.left, raw.right]),
@@ -39,7 +41,23 @@ impl ExprPlanner for Operators {
             BinaryOperator::Divide if is_decimal(&raw.left) || is_decimal(&raw.right) => {
                 binary_expr(float(raw.left), Operator::Divide, float(raw.right))
             }
+            BinaryOperator::Multiply if scales(&raw.left, &raw.right) => {
+                builtin(SCALE_INTERVAL).call(vec![raw.left, raw.right])
+            }
+            BinaryOperator::Multiply if scales(&raw.right, &raw.left) => {
+                builtin(SCALE_INTERVAL).call(vec![raw.right, raw.left])
+            }
+            BinaryOperator::Plus | BinaryOperator::Minus if let Some(interval) = interval_in_text(&raw, schema) => {
+                return Ok(PlannerResult::Original(RawBinaryExpr { right: interval, ..raw }));
+            }
             _ => return Ok(PlannerResult::Original(raw)),
         }))
     }
+}
+
+/// The interval in `ts + '1 day'`.
+fn interval_in_text(raw: &RawBinaryExpr, schema: &DFSchema) -> Option<Expr> {
+    let text = raw.right.as_literal().filter(|literal| literal.data_type().is_string())?;
+    let interval = text.cast_to(&DataType::Interval(IntervalUnit::MonthDayNano)).ok()?;
+    raw.left.get_type(schema).ok()?.is_temporal().then_some(Expr::Literal(interval, None))
 }

@@ -4,12 +4,12 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::DataType;
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion_common::{DFSchema, DFSchemaRef, ScalarValue};
+use datafusion_common::{Column, DFSchema, DFSchemaRef, ScalarValue};
 use datafusion_expr::expr_rewriter::NamePreserver;
 use datafusion_expr::simplify::SimplifyContext;
 use datafusion_expr::utils::merge_schema;
 use datafusion_expr::{
-    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, cast,
+    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, binary_expr, cast, lit,
 };
 use datafusion_optimizer::simplify_expressions::ExprSimplifier;
 use datafusion_optimizer::{Analyzer, Optimizer, OptimizerContext};
@@ -30,7 +30,7 @@ pub(crate) fn optimize(plan: LogicalPlan, warnings: &mut Vec<Error>) -> Result<L
     }
     // DataFusion turns the common shapes of subquery into the cheapest joins. The rest take the general way.
     match run_rules(plan.clone(), warnings) {
-        Ok(optimized) if !has_subquery(&optimized) => Ok(optimized),
+        Ok(optimized) if !has_subquery(&optimized) && resolves(&optimized) => Ok(optimized),
         _ => run_rules(decorrelate(plan)?, &mut Vec::new()),
     }
 }
@@ -73,6 +73,15 @@ fn has_subquery(plan: &LogicalPlan) -> bool {
     found
 }
 
+/// DataFusion loses a correlated column if the subquery also gives a cast of it, since the two have one name.
+fn resolves(plan: &LogicalPlan) -> bool {
+    let is_broken = |node: &LogicalPlan| {
+        let is_known = |column: &Column| node.inputs().iter().any(|input| input.schema().has_column(column));
+        Ok(!node.expressions().iter().all(|expr| expr.column_refs().into_iter().all(is_known)))
+    };
+    plan.exists(is_broken).is_ok_and(|is_broken| !is_broken)
+}
+
 /// An expression on its own, coerced and simplified as it would be within a plan.
 pub(crate) fn analyze_expr(expr: Expr, schema: DFSchemaRef, warnings: &mut Vec<Error>) -> Result<Expr> {
     let context =
@@ -108,6 +117,20 @@ fn checked(expr: Expr, schema: &DFSchema, warnings: &mut Vec<Error>) -> datafusi
                 && let Expr::Literal(exact @ ScalarValue::Decimal128(Some(_), ..), _) = &**from =>
         {
             Expr::Literal(exact.cast_to(&DataType::Utf8)?.cast_to(&DataType::Float64)?, None)
+        }
+        // Arrow compares months, then days, then the rest, by which 25 hours are less than a day.
+        Expr::BinaryExpr(BinaryExpr { left, op, right })
+            if op.negate().is_some() && matches!(type_of(&left), DataType::Interval(_)) =>
+        {
+            let seconds = |interval: Box<Expr>| builtin("date_part").call(vec![lit("epoch"), *interval]);
+            binary_expr(seconds(left), op, seconds(right))
+        }
+        Expr::Cast(Cast { expr: from, field })
+            if field.data_type().is_string()
+                && let DataType::Timestamp(_, zone) = type_of(&from) =>
+        {
+            let pattern = format!("%Y-%m-%d %H:%M:%S%.f{}", if zone.is_some() { "%:z" } else { "" });
+            cast(builtin("to_char").call(vec![*from, lit(pattern)]), field.data_type().clone())
         }
         Expr::Negative(operand) if type_of(&operand).is_integer() => builtin(NEGATE).call(vec![*operand]),
         Expr::Cast(Cast { expr: from, field }) if field.data_type().is_integer() && type_of(&from).is_floating() => {

@@ -196,7 +196,11 @@ impl<'a> Lowerer<'a> {
     pub fn label(&mut self, stream: &Stream, column: usize, name: &str) {
         let name = crate::logical::shown_name(name);
         if !name.starts_with("__") && name.chars().all(|c| c.is_alphanumeric() || c == '_') {
-            self.nodes[stream.node].labels.0.entry(column).or_insert_with(|| name.into());
+            // A filter computes no column, so the name also belongs to the node that does.
+            let beneath = Some(&self.nodes[stream.node]).filter(|node| matches!(node.op, Op::Filter(_)));
+            for node in beneath.map(|filter| filter.inputs[0]).into_iter().chain([stream.node]) {
+                self.nodes[node].labels.0.entry(column).or_insert_with(|| name.into());
+            }
         }
     }
 

@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use arrow::datatypes::DataType;
+
 use super::{Binary, Call, Expr, Func, Function, Join, JoinKind, Node, Op, Order, Plan, Rank, WindowCall};
 use crate::type_name;
 
@@ -21,6 +23,9 @@ impl Expr {
     fn text(&self, names: &[String]) -> String {
         let (func, operands) = match self {
             Self::Column(column) => return names[*column].clone(),
+            Self::Literal(literal) if matches!(literal.0.data_type(), DataType::Interval(_)) => {
+                return format!("INTERVAL '{}'", literal.to_string().replace(".000000000", ""));
+            }
             Self::Literal(literal) => return literal.to_string(),
             Self::Argument(position, _) => return format!("${}", position + 1),
             Self::Now => return "now()".into(),
@@ -170,6 +175,7 @@ impl Node {
             }
             names.push(label.cloned().unwrap_or(text));
         }
+        listed.dedup();
         (listed.join(", "), names)
     }
 

@@ -7,6 +7,7 @@ use sqlparser::ast::{
     FunctionArgumentClause, FunctionArguments, Value, ValueWithSpan,
 };
 
+use super::times;
 use crate::logical::relations::argument_expr;
 use crate::script::stored_expr;
 use crate::{Error, Result};
@@ -39,13 +40,15 @@ const SYNONYMS: [(&str, &str); 23] = [
 ];
 
 /// Functions that are short for an expression: the name, the number of arguments, and the expression.
-const SHORTHANDS: [(&str, usize, &str); 15] = [
+const SHORTHANDS: [(&str, usize, &str); 17] = [
     ("current_date", 0, "CAST(now() AS DATE)"),
     ("today", 0, "CAST(now() AS DATE)"),
     ("current_time", 0, "CAST(now() AS TIME)"),
     ("localtimestamp", 0, "CAST(now() AS TIMESTAMP)"),
     ("if", 3, "CASE WHEN a THEN b ELSE c END"),
     ("mod", 2, "(a) % (b)"),
+    ("regexp_extract", 2, "regexp_match(a, '(' || (b) || ')')[1]"),
+    ("regexp_extract", 3, "regexp_match(a, '(' || (b) || ')')[(c) + 1]"),
     ("year", 1, "date_part('year', a)"),
     ("quarter", 1, "date_part('quarter', a)"),
     ("month", 1, "date_part('month', a)"),
@@ -58,7 +61,7 @@ const SHORTHANDS: [(&str, usize, &str); 15] = [
 ];
 
 pub fn names<'a>() -> impl Iterator<Item = &'a str> {
-    SYNONYMS.iter().map(|(name, _)| *name).chain(SHORTHANDS.iter().map(|(name, ..)| *name))
+    SYNONYMS.iter().map(|(name, _)| *name).chain(SHORTHANDS.iter().map(|(name, ..)| *name)).chain(times::BY_UNIT)
 }
 
 pub fn own_name(name: &str) -> &str {
@@ -93,17 +96,30 @@ fn filled(template: &str, arguments: &[&Expr]) -> Result<Expr> {
 
 /// Adjusts a call's arguments, or gives an expression to replace it.
 pub fn function(name: &str, function: &mut Function) -> Result<Option<Expr>> {
-    if let Some((_, count, template)) = SHORTHANDS.iter().find(|(own, ..)| *own == name) {
-        return match arguments(function) {
-            given if given.len() == *count => filled(template, &given).map(Some),
-            given => Err(wrong_count(name, *count, given.len())),
+    let given = arguments(function);
+    let shorthands = SHORTHANDS.iter().filter(|(own, ..)| *own == name);
+    if let Some((_, count, template)) = shorthands.min_by_key(|(_, count, _)| count.abs_diff(given.len())) {
+        return if given.len() == *count {
+            filled(template, &given).map(Some)
+        } else {
+            Err(wrong_count(name, *count, given.len()))
         };
+    }
+    if times::BY_UNIT.contains(&name) {
+        let [unit, ..] = <[_; 3]>::try_from(given.as_slice()).map_err(|_| wrong_count(name, 3, given.len()))?;
+        return filled(&times::template(name, unit)?, &given).map(Some);
+    }
+    if let ("array", FunctionArguments::Subquery(_)) = (name, &function.args) {
+        return Err(Error::new("not supported: ARRAY(SELECT …)").hint("write (SELECT array_agg(x ORDER BY …) FROM …)"));
     }
     let FunctionArguments::List(list) = &mut function.args else { return Ok(None) };
     match (name, list.args.as_mut_slice()) {
         ("count", []) => list.args.push(FunctionArg::Unnamed(FunctionArgExpr::Wildcard)),
         ("count", [FunctionArg::Unnamed(FunctionArgExpr::Expr(row @ Expr::Tuple(_)))]) => {
             *row = stored_expr(&format!("struct{row}"))?
+        }
+        ("to_char" | "date_format", [_, FunctionArg::Unnamed(FunctionArgExpr::Expr(pattern))]) => {
+            text_of(pattern).into_iter().for_each(|pattern| *pattern = times::percent_pattern(name, pattern))
         }
         ("count_if", [FunctionArg::Unnamed(FunctionArgExpr::Expr(condition))]) => {
             *condition = filled("nullif(a, FALSE)", &[condition])?
@@ -159,6 +175,9 @@ pub fn operator(expr: &mut Expr) -> Result<()> {
             let steps: String = path.split_terminator(',').map(quoted).collect();
             let suffix = if *op == BinaryOperator::HashArrow { "" } else { "_text" };
             *expr = filled(&format!("json_extract_path{suffix}(a{steps})"), &[left])?;
+        }
+        Expr::BinaryOp { op: op @ (BinaryOperator::DuckIntegerDivide | BinaryOperator::MyIntegerDivide), .. } => {
+            *op = BinaryOperator::Divide
         }
         Expr::Like { pattern, escape_char, .. } | Expr::ILike { pattern, escape_char, .. } => {
             let escape = escape_char.as_deref_mut().and_then(text_of).and_then(|escape| escape.parse().ok());

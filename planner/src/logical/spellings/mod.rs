@@ -2,6 +2,7 @@
 
 pub(super) mod expressions;
 pub(super) mod joins;
+mod times;
 
 use sqlparser::ast::{self, Expr, LimitClause, SetExpr};
 
