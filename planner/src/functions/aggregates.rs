@@ -2,13 +2,18 @@
 
 use std::sync::Arc;
 
+use arrow::array::{Array, AsArray, Int32Array};
 use arrow::datatypes::DataType;
-use datafusion_common::{Result, internal_err, plan_err};
+use datafusion_common::{Result, exec_err, internal_err, plan_err};
 use datafusion_expr::function::AccumulatorArgs;
-use datafusion_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature, Volatility};
+use datafusion_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, ScalarUDF, Signature, Volatility};
 
-/// The value of a subquery that must give at most one row.
+use super::native::Native;
+
+/// Gathers the rows of a subquery that must give at most one.
 pub(crate) const SINGLE: &str = "single_value";
+/// Takes the value out of what [`SINGLE`] gathered. It is a separate step so that only a row that uses it can fail.
+pub(crate) const ONLY: &str = "only_value";
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Declared {
@@ -27,6 +32,28 @@ pub(super) fn all() -> Vec<Arc<AggregateUDF>> {
         }))
     };
     [("avg", &["mean"][..]), (SINGLE, &[]), ("percentile_disc", &["quantile_disc"])].map(declare).into()
+}
+
+pub(super) fn only_value() -> Arc<ScalarUDF> {
+    Native {
+        name: ONLY,
+        volatility: Volatility::Immutable,
+        coerce: |given| matches!(given, [DataType::List(_)]).then(|| given.to_vec()),
+        returns: |given| {
+            if let DataType::List(element) = &given[0] { element.data_type().clone() } else { DataType::Null }
+        },
+        invoke: |arguments, rows| {
+            let lists = arguments[0].to_array(rows)?;
+            let lists = lists.as_list::<i32>();
+            let place = |row: usize| match if lists.is_valid(row) { lists.value_length(row) } else { 0 } {
+                0 => Ok(None),
+                1 => Ok(Some(lists.offsets()[row])),
+                _ => exec_err!("a subquery used as a value gave more than one row"),
+            };
+            Ok(arrow::compute::take(lists.values(), &(0..rows).map(place).collect::<Result<Int32Array>>()?, None)?)
+        },
+    }
+    .into()
 }
 
 impl AggregateUDFImpl for Declared {
@@ -56,7 +83,11 @@ impl AggregateUDFImpl for Declared {
 
     /// DataFusion's mean of decimals keeps only four more digits, so ours is a float.
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        Ok(if self.name == "avg" && arguments[0].is_numeric() { DataType::Float64 } else { arguments[0].clone() })
+        Ok(match self.name {
+            "avg" if arguments[0].is_numeric() => DataType::Float64,
+            SINGLE => DataType::new_list(arguments[0].clone(), true),
+            _ => arguments[0].clone(),
+        })
     }
 
     fn supports_within_group_clause(&self) -> bool {

@@ -13,7 +13,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use datafusion_common::config::ConfigOptions;
 use datafusion_expr::{AggregateUDF, ScalarUDF, Volatility, WindowUDF};
 
-pub(crate) use aggregates::SINGLE;
+pub(crate) use aggregates::{ONLY, SINGLE};
 
 macro_rules! by_name {
     ($functions:expr) => {
@@ -33,7 +33,7 @@ static SCALARS: LazyLock<BTreeMap<String, Arc<ScalarUDF>>> = by_name!(
     datafusion_functions::all_default_functions()
         .into_iter()
         .chain(datafusion_functions_nested::all_default_nested_functions())
-        .chain([text::all(), json::all(), arithmetic::all(), clock()].concat())
+        .chain([text::all(), json::all(), arithmetic::all(), clock(), vec![aggregates::only_value()]].concat())
 );
 static AGGREGATES: LazyLock<BTreeMap<String, Arc<AggregateUDF>>> =
     by_name!(datafusion_functions_aggregate::all_default_aggregate_functions().into_iter().chain(aggregates::all()));

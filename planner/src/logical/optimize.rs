@@ -171,14 +171,16 @@ fn guard_scalar_subqueries(plan: LogicalPlan) -> Result<LogicalPlan> {
             if inner.subquery.max_rows().is_none_or(|rows| rows > 1) && inner.subquery.schema().fields().len() == 1 =>
         {
             let value = Expr::Column(inner.subquery.schema().columns().remove(0));
-            let name = inner.subquery.schema().field(0).name().clone();
+
             let single =
                 functions::aggregate(functions::SINGLE).expect("it is built in").call(vec![value]).alias("__single");
             let guarded = LogicalPlanBuilder::from(inner.subquery).aggregate(Vec::<Expr>::new(), [single])?;
-            let subquery = Arc::new(guarded.project([datafusion_expr::col("__single").alias(name)])?.build()?);
-            Ok(Transformed::yes(Expr::ScalarSubquery(Subquery { subquery, ..inner })))
+            let subquery = Arc::new(guarded.build()?);
+            Ok(Transformed::yes(
+                builtin(functions::ONLY).call(vec![Expr::ScalarSubquery(Subquery { subquery, ..inner })]),
+            ))
         }
         other => Ok(Transformed::no(other)),
     };
-    Ok(plan.transform_up_with_subqueries(|node| node.map_expressions(|expr| expr.transform_up(guard)))?.data)
+    Ok(plan.transform_up_with_subqueries(|node| rewrite_exprs(node, |expr| expr.transform_up(guard)))?.data)
 }

@@ -95,7 +95,7 @@ impl Call {
                 (Function::Count, _) => "count",
                 (Function::Sum, _) => "sum",
                 (Function::Avg, _) => "avg",
-                (Function::Single, _) => "only",
+                (Function::Single, _) => "first_two",
                 (Function::PercentileDisc, _) => "percentile_disc",
                 (Function::Recomputed(name), _) => name,
             };

@@ -196,7 +196,7 @@ pub enum Function {
     First {
         skips_nulls: bool,
     },
-    /// The only row's value; a second row is an error.
+    /// A list of the first two values: enough to tell whether there is only one.
     Single,
     /// The first value in order at or past the fraction that is the second argument.
     PercentileDisc,

@@ -274,7 +274,8 @@ impl<'a> Generator<'a> {
         let [(outer, a), (inner, b)] = self.two_inputs(depth);
         let condition = if self.rng.usize(..3) == 0 { self.condition(&b) } else { self.relating(&a, &b) };
         let (rows, not) = (format!("FROM {inner} WHERE {condition}"), self.pick(&["", "NOT"]));
-        let value = match self.rng.usize(..4) {
+        let value = match self.rng.usize(..5) {
+            1 => format!("(SELECT {} {rows} AND {b}.k = 1 GROUP BY {b}.k)", self.aggregate(&b)),
             0 => format!("(SELECT {b}.v {rows} ORDER BY {} LIMIT 1)", self.order(&b, true)),
             _ => format!("(SELECT {} {rows})", self.aggregate(&b)),
         };

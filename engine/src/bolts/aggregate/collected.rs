@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, UInt32Array};
+use arrow::array::{ArrayRef, BooleanArray, ListArray, UInt32Array};
+use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion_common::ScalarValue;
 use datafusion_physical_expr::PhysicalSortExpr;
@@ -104,6 +105,12 @@ impl Collected {
             Expr::Literal(literal) => ScalarValue::try_from_array(&literal.0, 0)?.to_array_of_size(rows.len()),
             column => Ok(values.columns[column.as_column().unwrap_or(0)].slice(rows.start, rows.len())),
         };
+        if let (Function::Single, DataType::List(element)) = (&self.call.function, &self.result) {
+            let rows: UInt32Array = groups.iter().cloned().flatten().map(|row| row as u32).collect();
+            let elements = arrow::compute::take(&argument(&self.call.arguments[0], &(0..values.len))?, &rows, None)?;
+            let offsets = OffsetBuffer::from_lengths(groups.iter().map(Range::len));
+            return Ok(Arc::new(ListArray::try_new(element.clone(), offsets, elements, None)?));
+        }
         let Some(function) = &self.recomputed else {
             let fraction = match self
                 .call
@@ -116,10 +123,6 @@ impl Collected {
                 Some(ScalarValue::Float64(Some(fraction @ 0.0..=1.0))) => fraction,
                 Some(_) => return Err("the fraction of percentile_disc must be a constant from 0 to 1".into()),
             };
-            let crowded =
-                groups.iter().enumerate().filter(|(_, rows)| self.call.function == Function::Single && rows.len() > 1);
-            failures
-                .extend(crowded.map(|(group, _)| (group, "a subquery used as a value gave more than one row".into())));
             let place = |rows: &Range<usize>| {
                 rows.clone()
                     .nth(((rows.len() as f64 * fraction).ceil() as usize).saturating_sub(1))
