@@ -94,7 +94,11 @@ impl AggregateUDFImpl for Declared {
         self.name == "percentile_disc"
     }
 
-    fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        internal_err!("{} is run by Tine's engine", self.name)
+    fn accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        match self.name {
+            // The engine has its own mean only for numbers.
+            "avg" => datafusion_functions_aggregate::average::avg_udaf().accumulator(arguments),
+            name => internal_err!("{name} is run by Tine's engine"),
+        }
     }
 }

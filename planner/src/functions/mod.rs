@@ -44,6 +44,8 @@ static OPTIONS: LazyLock<Arc<ConfigOptions>> = LazyLock::new(|| {
     let mut options = ConfigOptions::new();
     options.sql_parser.parse_float_as_decimal = true;
     options.sql_parser.collect_spans = true;
+    // As in PostgreSQL, a LIMIT outside a subquery follows the ORDER BY within it.
+    options.sql_parser.enable_subquery_sort_elimination = false;
     options.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
     Arc::new(options)
 });

@@ -199,7 +199,13 @@ impl Rewriter {
                     ))),
                     other => Ok(Transformed::no(other)),
                 })?;
-                let equal = self.fresh(outer.data.eq(columns(&among.subquery.subquery).remove(0)));
+                let theirs = columns(&among.subquery.subquery);
+                let ours = match outer.data {
+                    Expr::ScalarFunction(row) if theirs.len() > 1 => row.args,
+                    value => vec![value],
+                };
+                let pairs = ours.into_iter().zip(theirs).map(|(ours, theirs)| ours.eq(theirs));
+                let equal = self.fresh(conjunction(pairs).unwrap_or(lit(true)));
                 let tests = project(Arc::unwrap_or_clone(among.subquery.subquery), [equal])?;
                 let equal = columns(&tests).remove(0);
                 let seen = summary(Arc::new(tests), vec![bool_or(equal.clone()), bool_or(equal.is_null())])?;

@@ -279,7 +279,12 @@ impl<'a> Generator<'a> {
             0 => format!("(SELECT {b}.v {rows} ORDER BY {} LIMIT 1)", self.order(&b, true)),
             _ => format!("(SELECT {} {rows})", self.aggregate(&b)),
         };
-        let test = match self.rng.usize(..8) {
+        let test = match self.rng.usize(..14) {
+            8 => format!("{not} EXISTS (SELECT {b}.s {rows} GROUP BY {b}.s HAVING {} > 1)", self.aggregate(&b)),
+            9 => format!("{a}.k {not} IN (SELECT {} {rows})", self.aggregate(&b)),
+            10 => format!("{a}.v {not} IN (SELECT {b}.v {rows} ORDER BY {} LIMIT 2)", self.order(&b, true)),
+            11 => format!("({a}.k, {a}.s) {not} IN (SELECT {b}.k, {b}.s {rows})"),
+            12 => format!("{a}.k < (SELECT count(*) + 1 {rows} HAVING count(*) < 2)"),
             0 | 1 => format!("{not} EXISTS (SELECT 1 {rows})"),
             2 | 3 => format!("{} {not} IN (SELECT {b}.v {rows})", self.number(&a)),
             4 => {

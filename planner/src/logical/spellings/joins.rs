@@ -110,7 +110,8 @@ fn merged_column(from: &TableWithJoins, name: &str) -> Option<Expr> {
     stored_expr(&value).ok()
 }
 
-/// DataFusion takes a column of USING from one side even where only the other has a row, and not at all in WHERE.
+/// DataFusion takes a column of USING from one side even where only the other has a row, or from an outer query
+/// that has its name; and in WHERE not at all.
 pub fn merge_using_columns(query: &mut ast::Query) -> Result<()> {
     let order = match &mut query.order_by {
         Some(ast::OrderBy { kind: OrderByKind::Expressions(order), .. }) => order.as_mut_slice(),
@@ -137,14 +138,12 @@ fn merge_in(body: &mut SetExpr, order: &mut [ast::OrderByExpr]) -> Result<()> {
     }
     merged.sort_by(|a, b| a.0.cmp(&b.0));
     merged.dedup_by(|a, b| a.0 == b.0);
-    Merger { merged: &merged, depth: 0 }.rewrite(&mut select.selection);
-
-    merged.retain(|(_, value)| matches!(value, Expr::Function(_)));
+    let is_computed = |value: &Expr| matches!(value, Expr::Function(_));
     let mut merger = Merger { merged: &merged, depth: 0 };
     let mut outputs = Vec::new();
     for item in &mut select.projection {
         if let SelectItem::UnnamedExpr(Expr::Identifier(name)) = item
-            && merger.value_of(name).is_some()
+            && merger.value_of(name).is_some_and(is_computed)
         {
             *item = SelectItem::ExprWithAlias { expr: Expr::Identifier(name.clone()), alias: name.clone() };
         }
@@ -152,7 +151,7 @@ fn merge_in(body: &mut SetExpr, order: &mut [ast::OrderByExpr]) -> Result<()> {
         match item {
             SelectItem::ExprWithAlias { alias, .. } => outputs.push(name_of(alias)),
             SelectItem::Wildcard(options) => {
-                for (name, value) in &merged {
+                for (name, value) in merged.iter().filter(|(_, value)| is_computed(value)) {
                     let column_name = Ident::with_quote('"', name);
                     let replacement = ast::ReplaceSelectElement { expr: value.clone(), column_name, as_keyword: true };
                     options
@@ -166,6 +165,7 @@ fn merge_in(body: &mut SetExpr, order: &mut [ast::OrderByExpr]) -> Result<()> {
             _ => {}
         }
     }
+    merger.rewrite(&mut select.selection);
     merger.rewrite(&mut select.group_by);
     merger.rewrite(&mut select.having);
     merger.rewrite(&mut select.qualify);
