@@ -29,8 +29,15 @@ pub(crate) fn entry() -> Entry {
         .into_iter()
         .zip(types())
         .map(|(name, data_type)| Column { name: name.into(), data_type });
-    let node =
-        Node { op: Op::Input, inputs: Vec::new(), types: types(), per_batch: false, mark: None, expiry: Vec::new(), labels: Default::default() };
+    let node = Node {
+        op: Op::Input,
+        inputs: Vec::new(),
+        types: types(),
+        per_batch: false,
+        mark: None,
+        expiry: Vec::new(),
+        labels: Default::default(),
+    };
     let traits = Traits { order: vec![Order::ascending(4)], sources: [NAME.into()].into(), ..Traits::default() };
     let relation = Relation {
         columns: columns.collect(),

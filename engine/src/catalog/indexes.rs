@@ -81,7 +81,7 @@ impl Catalog {
         }
         let mut used = BTreeSet::new();
         for (_, relation, columns) in lookups {
-            if self.layout_for(&relation, &columns).is_none() {
+            if !self.finds_directly(&relation, &columns) {
                 let (id, name) = (self.next_id, format!("{relation}#index{}", self.next_id));
                 let layout = Some(self.index_layout(id, &relation, columns.clone()));
                 let body = Body::Index { relation: relation.clone(), columns: columns.clone() };
@@ -104,6 +104,16 @@ impl Catalog {
         for unused in self.entries().filter(is_unused).cloned().collect::<Vec<_>>() {
             self.remove(Kind::Index, unused.name());
         }
+    }
+
+    /// Whether a look-up reads few rows besides its matches. By only some of its columns, it might read a hot key's all.
+    fn finds_directly(&self, relation: &str, columns: &[usize]) -> bool {
+        let Some(layout) = self.layout_for(relation, columns) else { return false };
+        let settled: Vec<&usize> =
+            layout.key.iter().chain(&layout.suffix).take_while(|it| columns.contains(it)).collect();
+        let are_settled = |columns: &[usize]| columns.iter().all(|column| settled.contains(&column));
+        let unique = self.names.relation(relation).and_then(|relation| relation.traits.unique.as_deref());
+        are_settled(columns) || unique.is_some_and(are_settled)
     }
 
     fn index_layout(&self, id: u64, relation: &str, key: Vec<usize>) -> Layout {

@@ -51,7 +51,7 @@ pub(super) fn describe(catalog: &Catalog, subject: Subject) -> Vec<Step> {
             .iter()
             .flat_map(|own| &own.feed)
             .flat_map(|feed| &feed.columns)
-.map(|column| column.name.trim_start_matches('#').into())
+            .map(|column| column.name.trim_start_matches('#').into())
             .collect(),
     };
     let step = |(line, node): (String, &Node)| Step {
@@ -102,7 +102,9 @@ impl Wiring<'_> {
             .filter(|step| !step.is_helper && step.id.is_some_and(|id| wanted.contains(&id)))
             .collect();
         // A source's steps are wired as views come to need them, but are easier to read together.
-        shown.sort_by_key(|step| (self.catalog.get(Kind::Table, &step.owner).map_or(u64::MAX, |entry| entry.id), &step.owner));
+        shown.sort_by_key(|step| {
+            (self.catalog.get(Kind::Table, &step.owner).map_or(u64::MAX, |entry| entry.id), &step.owner)
+        });
         let number = |id: NodeId| {
             let id = if by_id[&id].is_helper { by_id[&id].inputs[0].0 } else { id };
             shown.iter().position(|step| step.id == Some(id)).map_or(0, |position| position + 1)
