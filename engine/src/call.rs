@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tine_planner::plan::Order;
 use tine_planner::{Column, Query, type_name};
 use tine_runtime::{Batch, Inline, NodeId, Transaction};
-use tine_state::Snapshot;
+use tine_state::{Ledger, Snapshot, Workspace};
 
 use crate::catalog::Catalog;
 use crate::evaluate::conform;
@@ -34,6 +34,7 @@ pub(crate) struct Function {
     topology: Mutex<(tine_runtime::Topology, NodeId)>,
     /// Copies of its bolts that no call is using.
     idle: Mutex<Vec<Inline>>,
+    workspace: Workspace,
 }
 
 /// What `use_it` makes of a query's wiring and its output.
@@ -51,7 +52,14 @@ pub(crate) fn wire<T>(
 }
 
 impl Function {
-    pub fn new(catalog: &Catalog, options: &Options, name: &str, parameters: &[Column], query: &Query) -> Result<Self> {
+    pub fn new(
+        ledger: &Ledger,
+        catalog: &Catalog,
+        options: &Options,
+        name: &str,
+        parameters: &[Column],
+        query: &Query,
+    ) -> Result<Self> {
         Ok(Self {
             name: name.into(),
             parameters: parameters.to_vec(),
@@ -59,6 +67,7 @@ impl Function {
             order: query.order.clone(),
             topology: Mutex::new(wire(catalog, options, name, query, |wiring, output| (wiring.topology, output))?),
             idle: Mutex::default(),
+            workspace: ledger.workspace(options.settings().bolt_bytes_max),
         })
     }
 
@@ -67,10 +76,15 @@ impl Function {
     }
 
     pub fn run(&self, snapshot: Arc<Snapshot>, clock_us: i64, arguments: Arguments) -> Result<Vec<Batch>> {
-        let transaction = Transaction::new(snapshot.txid(), clock_us, snapshot, self.bind(arguments)?);
+        let transaction =
+            Transaction::new(snapshot.txid(), clock_us, snapshot, self.bind(arguments)?, self.workspace.clone());
         let idle = self.idle.lock().pop();
         let mut bolts = idle.map_or_else(|| self.instantiate(), Ok)?;
-        let (batches, rejects) = bolts.run(&transaction)?;
+        let mut batches = Vec::new();
+        let rejects = bolts.run(&transaction, |batch| {
+            batches.push(batch);
+            Ok(())
+        })?;
         self.idle.lock().push(bolts);
         match rejects.into_iter().next() {
             Some(reject) if reject.raw == "()" => Err(Error::Failed(reject.reason)),

@@ -78,6 +78,7 @@ impl Options {
             workers: self.workers,
             batch_time_max: self.batch_time,
             batch_bytes_max,
+            bolt_bytes_max: (self.memory_bytes / 6) as usize / self.workers,
             clock: self.clock.clone(),
             ..Settings::default()
         }

@@ -72,13 +72,12 @@ pub(crate) fn prepare(rejects: &[Reject], txid: Txid, ledger: &Ledger) -> Result
             text(|it| Some(&it.raw)),
         ];
         columns.push(Arc::new(Int64Array::from_value(txid as i64, rejects.len())));
-        inbox.receive(0, &format.encode(&Batch::new(columns, rejects.len()))?)?;
+        inbox.receive(0, &format.encode(&Batch::new(columns, rejects.len()))?, &ledger.workspace(usize::MAX))?;
     }
     let mut state = ledger.begin(REJECTS, txid);
     inbox.drain(|changes| {
         changes.iter().for_each(|change| state.write(&change.as_entry()));
         Ok(())
     })?;
-    ledger.prepare(state);
-    Ok(())
+    Ok(ledger.prepare(state)?)
 }

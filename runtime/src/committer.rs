@@ -72,7 +72,7 @@ fn commit(
                 None => state.delete(key, b""),
             }
         }
-        feed.ledger.prepare(state);
+        feed.ledger.prepare(state)?;
     }
     guard("the commit", || observer.prepare(transaction, &rejects, &feed.ledger))?;
     guard("the commit", || Ok(feed.ledger.decide(transaction.txid).map_err(Error::from)?))?;

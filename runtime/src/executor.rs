@@ -19,6 +19,8 @@ pub struct Settings {
     pub batch_time_max: Duration,
     /// It is also cut when the bolts hold this much for it.
     pub batch_bytes_max: usize,
+    /// A txid can still outgrow that, as when a join multiplies its rows. What one bolt holds past this goes to disk.
+    pub bolt_bytes_max: usize,
     /// Run a txid at once, even without input.
     pub starts_with_txid: bool,
     /// Run a txid when a spout ends, so that the bolts learn of it.
@@ -32,6 +34,7 @@ impl Default for Settings {
             workers: std::thread::available_parallelism().map_or(1, usize::from),
             batch_time_max: Duration::from_secs(1),
             batch_bytes_max: 64 << 20,
+            bolt_bytes_max: 256 << 20,
             starts_with_txid: false,
             announces_end: false,
             clock: system_clock(),

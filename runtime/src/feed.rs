@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
@@ -107,7 +107,7 @@ impl Feed {
         let Some(open_since) = open_since else { return Ok(Work::Finish(transaction)) };
         let may_grow = matches!(line.phase, Phase::Running)
             && open_since.elapsed() < self.settings.batch_time_max
-            && transaction.held_bytes.load(Relaxed) < self.settings.batch_bytes_max as isize;
+            && transaction.bytes() < self.settings.batch_bytes_max;
         if may_grow && let Some(turn) = line.spouts.next_split(&self.waker)? {
             return Ok(Work::Read(transaction, turn));
         }
@@ -115,8 +115,7 @@ impl Feed {
     }
 
     fn open(&self, line: &mut Line, txid: Txid) -> Result<Work, Error> {
-        let congested = line.pending.len() > 1 && self.ledger.prepared_bytes() > self.settings.batch_bytes_max as u64;
-        if !matches!(line.phase, Phase::Running) || line.pending.len() >= UNCOMMITTED_MAX || congested {
+        if !matches!(line.phase, Phase::Running) || line.pending.len() >= UNCOMMITTED_MAX {
             return Ok(Work::Wait(None));
         }
         let split = line.spouts.next_split(&self.waker)?;
@@ -129,7 +128,9 @@ impl Feed {
             return Ok(Work::Wait(until_wake.into_iter().chain(until_retry).min()));
         }
         line.wake_at_us = None;
-        let transaction = Arc::new(Transaction::new(txid, line.clock_us, self.ledger.snapshot(), Vec::new()));
+        let workspace = self.ledger.workspace(self.settings.bolt_bytes_max);
+        let transaction =
+            Arc::new(Transaction::new(txid, line.clock_us, self.ledger.snapshot(), Vec::new(), workspace));
         line.pending.push_back(Pending {
             transaction: transaction.clone(),
             open_since: Some(Instant::now()),

@@ -88,19 +88,24 @@ impl Graph {
 
     /// Finishes each bolt in turn, and prepares its states in `ledger`.
     pub fn finish(&mut self, ledger: Option<&Ledger>, context: &mut Context) -> Result<(), Error> {
-        let txid = context.transaction.txid;
+        let Transaction { txid, workspace, .. } = context.transaction;
+        let txid = *txid;
+        let passing = || {
+            let mut state = workspace.keyed();
+            state.expire_through(tine_state::NEVER);
+            state
+        };
         for position in 0..self.nodes.len() {
             let (done, rest) = self.nodes.split_at_mut(position + 1);
             let Fused { name, bolt: Some(bolt), states: ids, edges, .. } = &mut done[position] else { continue };
-            let begin = |id: &Option<StateId>| {
-                ledger.zip(*id).map_or_else(Keyed::scratch, |(ledger, id)| ledger.begin(id, txid))
-            };
+            let begin =
+                |id: &Option<StateId>| ledger.zip(*id).map_or_else(passing, |(ledger, id)| ledger.begin(id, txid));
             let mut states: Vec<Keyed> = ids.iter().map(begin).collect();
             let mut out = Collector { edges, rest, rest_start: position + 1, emitted: 0, context };
             guard(name, || bolt.finish(&mut states, &mut out))?;
             for (state, id) in states.into_iter().zip(ids) {
                 if let (Some(ledger), Some(_)) = (ledger, id) {
-                    ledger.prepare(state);
+                    ledger.prepare(state)?;
                 }
             }
         }
@@ -213,16 +218,16 @@ impl Inline {
         Ok(Self(graph))
     }
 
-    /// Runs one batch, and gives its output and its rejects. After an error the bolts may hold part of it, so drop them.
-    pub fn run(&mut self, transaction: &Transaction) -> Result<(Vec<Batch>, Vec<Reject>), Error> {
-        let (mut output, mut outcome) = (Vec::new(), Outcome::default());
-        let send = &mut |_, batch| {
-            output.push(batch);
-            Ok(())
-        };
+    /// Runs one batch into `emit`, and gives its rejects. After an error the bolts may hold part of it, so drop them.
+    pub fn run(
+        &mut self,
+        transaction: &Transaction,
+        mut emit: impl FnMut(Batch) -> Result<(), Failure>,
+    ) -> Result<Vec<Reject>, Error> {
+        let (mut outcome, send) = (Outcome::default(), &mut |_, batch| emit(batch));
         self.0
             .finish(None, &mut Context { transaction, split: 0, worker: 0, workers: 1, outcome: &mut outcome, send })?;
-        Ok((output, outcome.rejects))
+        Ok(outcome.rejects)
     }
 }
 

@@ -1,24 +1,21 @@
 //! A batch as timely carries it between workers.
 
 use std::io::Write;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
-use arrow::datatypes::Int64Type;
-use arrow::error::ArrowError;
-use arrow::ipc::{reader::StreamReader, writer::StreamWriter};
 use timely::Accountable;
 use timely::communication::Push;
 use timely::dataflow::channels::pushers::exchange::Distributor;
 use timely::dataflow::channels::{ContainerBytes, Message, Stamp};
 
-use crate::Batch;
+use crate::spooled::{self, Waiting};
 
 #[derive(Clone, Default)]
 pub(crate) struct Parcel {
     pub worker: usize,
     pub split: u32,
-    pub batch: Batch,
+    /// Timely leaves an empty parcel wherever it takes one.
+    pub rows: Option<Waiting>,
     /// What it counts towards its txid's memory until it is delivered.
     pub bytes: usize,
     /// Between processes timely asks for the length first, so the encoding is made once and kept.
@@ -26,44 +23,40 @@ pub(crate) struct Parcel {
 }
 
 impl Parcel {
-    pub fn new(worker: usize, split: u32, batch: Batch) -> Self {
-        Self { worker, split, bytes: batch.bytes(), batch, encoded: OnceLock::new() }
+    pub fn new(worker: usize, split: u32, rows: Waiting) -> Self {
+        let bytes = if let Waiting::Held(batch) = &rows { batch.bytes() } else { 0 };
+        Self { worker, split, bytes, rows: Some(rows), encoded: OnceLock::new() }
     }
 
+    /// The split number, then the batch. Timely needs a length that is a multiple of 8.
     fn encoded(&self) -> &[u8] {
-        self.encoded.get_or_init(|| encode(self.split, &self.batch).expect("Arrow IPC takes every column type"))
+        self.encoded.get_or_init(|| {
+            let batch =
+                self.rows.clone().map(Waiting::into_batch).transpose().expect("timely cannot be told of a failed read");
+            spooled::encode(&batch.unwrap_or_default(), u64::from(self.split).to_le_bytes().into())
+                .expect("Arrow IPC takes every column type")
+        })
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        let (split, batch) = bytes.split_first_chunk()?;
+        Some(Self {
+            split: u64::from_le_bytes(*split) as u32,
+            rows: Some(Waiting::Held(spooled::decode(batch)?)),
+            ..Self::default()
+        })
     }
 }
 
 impl Accountable for Parcel {
     fn record_count(&self) -> i64 {
-        i64::from(self.batch.len > 0)
+        self.rows.is_some().into()
     }
-}
-
-/// The split number, then an Arrow IPC stream whose last column is the weights. Its length is a multiple of 8, as timely needs.
-fn encode(split: u32, batch: &Batch) -> Result<Vec<u8>, ArrowError> {
-    let weights: ArrayRef = Arc::new(Int64Array::from_iter_values((0..batch.len).map(|row| batch.weight(row))));
-    let rows = RecordBatch::try_from_iter(batch.columns.iter().cloned().chain([weights]).map(|column| ("", column)))?;
-    let mut writer = StreamWriter::try_new(u64::from(split).to_le_bytes().to_vec(), &rows.schema())?;
-    writer.write(&rows)?;
-    writer.into_inner()
-}
-
-fn decode(bytes: &[u8]) -> Option<Parcel> {
-    let (split, bytes) = bytes.split_first_chunk()?;
-    let mut columns = StreamReader::try_new(bytes, None).ok()?.next()?.ok()?.columns().to_vec();
-    let weights = columns.pop()?.as_primitive_opt::<Int64Type>()?.values().to_vec();
-    Some(Parcel {
-        split: u64::from_le_bytes(*split) as u32,
-        batch: Batch::weighted(columns, weights),
-        ..Parcel::default()
-    })
 }
 
 impl ContainerBytes for Parcel {
     fn from_bytes(bytes: timely::bytes::arc::Bytes) -> Self {
-        decode(&bytes).expect("a worker sent a batch that is not Arrow IPC")
+        Self::decode(&bytes).expect("a worker sent a batch that is not Arrow IPC")
     }
 
     fn length_in_bytes(&self) -> usize {
@@ -94,16 +87,18 @@ impl Distributor<Parcel> for Courier {
 
 #[cfg(test)]
 mod tests {
-    use arrow::array::StringViewArray;
+    use arrow::array::{ArrayRef, StringViewArray};
 
     use super::*;
+    use crate::Batch;
 
     #[test]
     fn a_batch_survives_the_wire() {
-        let words: ArrayRef = Arc::new(StringViewArray::from(vec![Some("longer than a view holds"), None]));
-        let bytes = encode(3, &Batch::weighted(vec![words.clone()], vec![1, -2])).unwrap();
-        assert_eq!(bytes.len() % 8, 0);
-        let Parcel { split, batch, .. } = decode(&bytes).unwrap();
+        let words: ArrayRef = std::sync::Arc::new(StringViewArray::from(vec![Some("longer than a view holds"), None]));
+        let sent = Parcel::new(0, 3, Waiting::Held(Batch::weighted(vec![words.clone()], vec![1, -2])));
+        assert_eq!(sent.length_in_bytes() % 8, 0);
+        let Parcel { split, rows, .. } = Parcel::decode(sent.encoded()).unwrap();
+        let batch = rows.unwrap().into_batch().unwrap();
         assert_eq!((split, &batch.columns, batch.weight(1)), (3, &vec![words], -2));
     }
 }

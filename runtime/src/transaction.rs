@@ -1,9 +1,9 @@
-use std::sync::atomic::AtomicIsize;
+use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow::array::ArrayRef;
-use tine_state::{Snapshot, Txid};
+use tine_state::{Snapshot, Txid, Workspace};
 
 use crate::NodeId;
 
@@ -23,9 +23,12 @@ pub struct Transaction {
     pub snapshot: Arc<Snapshot>,
     /// A call's arguments, each an array of one value.
     pub arguments: Vec<ArrayRef>,
+    /// What one bolt may hold in memory, and where the rest goes.
+    pub workspace: Workspace,
     pub(crate) spouts: OnceLock<Vec<SpoutBatch>>,
-    /// The bytes that bolts hold for this txid, or that are on their way between workers.
+    /// The bytes that bolts hold for this txid, and those on their way between stages.
     pub(crate) held_bytes: AtomicIsize,
+    pub(crate) travelling_bytes: AtomicUsize,
 }
 
 /// One spout's part in a txid.
@@ -39,8 +42,27 @@ pub struct SpoutBatch {
 }
 
 impl Transaction {
-    pub fn new(txid: Txid, clock_us: i64, snapshot: Arc<Snapshot>, arguments: Vec<ArrayRef>) -> Self {
-        Self { txid, clock_us, snapshot, arguments, spouts: OnceLock::new(), held_bytes: AtomicIsize::new(0) }
+    pub fn new(
+        txid: Txid,
+        clock_us: i64,
+        snapshot: Arc<Snapshot>,
+        arguments: Vec<ArrayRef>,
+        workspace: Workspace,
+    ) -> Self {
+        Self {
+            txid,
+            clock_us,
+            snapshot,
+            arguments,
+            workspace,
+            spouts: OnceLock::new(),
+            held_bytes: 0.into(),
+            travelling_bytes: 0.into(),
+        }
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.travelling_bytes.load(Relaxed).saturating_add_signed(self.held_bytes.load(Relaxed))
     }
 
     /// Known by the time that a bolt finishes. A call has no spouts.

@@ -13,14 +13,14 @@ use timely::dataflow::operators::Capability;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::dataflow::{Scope, Stream};
 use timely::worker::Worker;
-use tine_state::Txid;
+use tine_state::{Spool, Txid};
 
 use crate::feed::{Feed, Phase, Work};
 use crate::graph::{Context, Graph, Outcome};
 use crate::parcel::{Courier, Parcel};
 use crate::spout_set::Turn;
 use crate::topology::Node;
-use crate::{Batch, Error, Failure, Grouping, Transaction};
+use crate::{Batch, Error, Failure, Grouping, Transaction, Waiting};
 
 /// The edges between stages, each by its consumer and that bolt's input number.
 type Streams<'scope> = HashMap<(usize, usize), Stream<'scope, Txid, Parcel>>;
@@ -61,6 +61,7 @@ pub(crate) fn run(worker: &mut Worker, feed: &Arc<Feed>, nodes: &[Node], stages:
                 txid: first_txid,
                 outcome: Outcome::default(),
                 reported_bytes: 0,
+                spool: None,
             };
             match number {
                 0 => build_source(builder, scope, stage, over.clone()),
@@ -96,6 +97,7 @@ struct Stage {
     txid: Txid,
     outcome: Outcome,
     reported_bytes: isize,
+    spool: Option<Arc<Spool>>,
 }
 
 impl Stage {
@@ -112,14 +114,21 @@ impl Stage {
         work: impl FnOnce(&mut Graph, &mut Context) -> T,
     ) -> T {
         let (worker, workers) = (self.worker, self.feed.settings.workers);
-        let outlets = &mut self.outlets;
+        let (outlets, spool) = (&mut self.outlets, &mut self.spool);
         let send = &mut |outlet: usize, batch: Batch| -> Result<(), Failure> {
             let Outlet { grouping, output, capability, sent, .. } = &mut outlets[outlet];
             let capability = capability.as_ref().expect("a stage holds its capabilities from the start");
             let mut session = output.activate();
             for (to, batch) in grouping.route(batch, worker, workers, *sent)? {
-                let mut parcel = Parcel::new(to, split, batch);
-                transaction.held_bytes.fetch_add(parcel.bytes as isize, Relaxed);
+                // A bolt that finishes can emit any amount before this worker gets to deliver it.
+                let rows = if transaction.travelling_bytes.load(Relaxed) / workers > transaction.workspace.bytes_max {
+                    let made = spool.take().map_or_else(|| transaction.workspace.spool().map(Arc::new), Ok)?;
+                    Waiting::spooled(&batch, spool.insert(made))?
+                } else {
+                    Waiting::Held(batch)
+                };
+                let mut parcel = Parcel::new(to, split, rows);
+                transaction.travelling_bytes.fetch_add(parcel.bytes, Relaxed);
                 session.give(capability, &mut parcel);
             }
             *sent += 1;
@@ -139,7 +148,7 @@ impl Stage {
         self.work(transaction, u32::MAX, |graph, context| graph.finish(Some(&feed.ledger), context))?;
         feed.seal(self.txid, std::mem::take(&mut self.outcome));
         self.txid += 1;
-        self.reported_bytes = 0;
+        (self.reported_bytes, self.spool) = (0, None);
         self.outlets.iter_mut().flat_map(|outlet| &mut outlet.capability).for_each(|held| held.downgrade(&self.txid));
         Ok(())
     }
@@ -226,9 +235,14 @@ fn build_receiver<'scope>(
                 }
                 let Some(transaction) = stage.feed.transaction(stage.txid) else { return Ok(()) };
                 for (input, parcel) in parcels {
-                    transaction.held_bytes.fetch_sub(parcel.bytes as isize, Relaxed);
+                    transaction.travelling_bytes.fetch_sub(parcel.bytes, Relaxed);
+                    let batch = parcel
+                        .rows
+                        .map(Waiting::into_batch)
+                        .transpose()
+                        .map_err(|failure| Error::blame("the exchange", failure))?;
                     stage.work(&transaction, parcel.split, |graph, context| {
-                        graph.execute(input, parcel.batch, context)
+                        graph.execute(input, batch.unwrap_or_default(), context)
                     })?;
                 }
                 if complete {

@@ -1,10 +1,15 @@
 //! One txid's input to a stateful operator, gathered and then read back in the order of the state.
 
-use crate::{Entry, Key, NEVER, Value, varint};
+use std::ops::Range;
+
+use crate::{Entry, Key, NEVER, Result, Spool, Value, Workspace, varint};
 
 /// Past this size the changes are split by hash, so that each part sorts within the CPU's cache.
 const UNSPLIT_BYTES_MAX: usize = 128 << 10;
 const PARTITION_BITS: u32 = 8;
+/// A partition that is still too large after this much splitting is one hot key, and must be held whole.
+const SHARED_BITS_MAX: u32 = 2 * PARTITION_BITS;
+const SORTING_BYTES_PER_CHANGE: usize = 2 * size_of::<Change>() + size_of::<Place>();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Change<'a> {
@@ -28,20 +33,26 @@ impl<'a> Change<'a> {
 pub struct Changes {
     partitions: Vec<Partition>,
     bytes: usize,
+    /// How many leading bits all of the hashes share, when this is one partition of other changes.
+    shared_bits: u32,
+    spilled: Option<(Spool, Workspace)>,
 }
 
 /// The changes of one range of hashes.
 #[derive(Default)]
-pub struct Partition {
+struct Partition {
     records: Vec<u8>,
     count: usize,
+    /// Where its earlier records are in the spool.
+    pieces: Vec<Range<u64>>,
 }
 
 impl Changes {
     pub fn is_empty(&self) -> bool {
-        self.bytes == 0
+        self.partitions.is_empty()
     }
 
+    /// What it holds in memory.
     pub fn bytes(&self) -> usize {
         self.bytes
     }
@@ -51,22 +62,56 @@ impl Changes {
         if self.partitions.len() < 1 << PARTITION_BITS {
             return self.push_unsplit(change);
         }
-        self.bytes += self.partitions[(change.key.hash >> (64 - PARTITION_BITS)) as usize].push(change);
+        self.bytes +=
+            self.partitions[(change.key.hash << self.shared_bits >> (64 - PARTITION_BITS)) as usize].push(change);
     }
 
     fn push_unsplit(&mut self, change: &Change) {
         self.partitions.resize_with(1, Partition::default);
         self.bytes += self.partitions[0].push(change);
         if self.bytes > UNSPLIT_BYTES_MAX {
-            let whole = std::mem::take(self).partitions.remove(0);
+            let whole = self.partitions.remove(0);
             self.partitions.resize_with(1 << PARTITION_BITS, Partition::default);
+            self.bytes = 0;
             whole.iter().for_each(|change| self.push(&change));
         }
     }
 
-    /// Takes the changes, in ascending ranges of hashes.
-    pub fn drain(&mut self) -> impl Iterator<Item = Partition> + use<> {
-        std::mem::take(self).partitions.into_iter().filter(|partition| partition.count > 0)
+    /// Moves the changes to disk if they have outgrown the workspace's limit.
+    pub fn relieve(&mut self, workspace: &Workspace) -> Result<()> {
+        if self.bytes <= workspace.bytes_max.max(UNSPLIT_BYTES_MAX) {
+            return Ok(());
+        }
+        let spilled =
+            self.spilled.take().map_or_else(|| Ok((workspace.spool()?, workspace.clone())), Ok::<_, crate::Error>)?;
+        let (spool, _) = self.spilled.insert(spilled);
+        for partition in self.partitions.iter_mut().filter(|partition| !partition.records.is_empty()) {
+            partition.pieces.push(spool.write(&std::mem::take(&mut partition.records))?);
+        }
+        self.bytes = 0;
+        Ok(())
+    }
+
+    /// Takes the changes, and visits their sums in order, in slices of whole keys.
+    pub fn drain<E: From<crate::Error>>(
+        &mut self,
+        visit: &mut impl FnMut(&[Change]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let Self { partitions, shared_bits, spilled, .. } = std::mem::take(self);
+        for mut partition in partitions.into_iter().filter(|partition| partition.count > 0) {
+            if let Some((spool, workspace)) = &spilled {
+                let spilled_bytes: u64 = partition.pieces.iter().map(|piece| piece.end - piece.start).sum();
+                let is_too_large =
+                    spilled_bytes as usize + partition.count * SORTING_BYTES_PER_CHANGE > workspace.bytes_max;
+                if is_too_large && shared_bits < SHARED_BITS_MAX {
+                    partition.split(shared_bits + PARTITION_BITS, spool, workspace)?.drain(visit)?;
+                    continue;
+                }
+                partition.pieces.iter().try_for_each(|piece| spool.read(piece, &mut partition.records))?;
+            }
+            visit(&partition.consolidated())?;
+        }
+        Ok(())
     }
 }
 
@@ -100,8 +145,19 @@ impl Partition {
         })
     }
 
+    fn split(mut self, shared_bits: u32, spool: &Spool, workspace: &Workspace) -> Result<Changes> {
+        let mut finer = Changes { shared_bits, ..Changes::default() };
+        loop {
+            self.iter().for_each(|change| finer.push(&change));
+            finer.relieve(workspace)?;
+            let Some(piece) = self.pieces.pop() else { return Ok(finer) };
+            self.records.clear();
+            spool.read(&piece, &mut self.records)?;
+        }
+    }
+
     /// The changes by (key, input, suffix), with equal ones summed and those that cancel left out.
-    pub fn consolidated(&self) -> Vec<Change<'_>> {
+    fn consolidated(&self) -> Vec<Change<'_>> {
         let mut changes = Vec::with_capacity(self.count);
         changes.extend(self.iter());
         let places = sort(&changes);

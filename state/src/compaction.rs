@@ -3,9 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::disk::RunFile;
-use crate::error::During;
-use crate::run::{Body, Run, RunWriter, Summary};
+use crate::run::{Body, Summary};
 use crate::snapshot::{State, Stored};
 use crate::store::Shelf;
 use crate::{Reader, Result, Value};
@@ -18,8 +16,6 @@ const LAYERS_WANTED: usize = 24;
 pub(crate) const LAYERS_MAX: usize = 48;
 /// A merge this small costs less than a sync, so it rides along with the commit that caused it.
 const INLINE_BYTES_MAX: u64 = 128 << 10;
-/// A merge's output streams to a file in steps of this size, and stays in memory if it is smaller.
-const STREAM_BYTES: usize = 2 << 20;
 /// Syncing as a merge goes keeps a commit's own sync from queueing behind all of its output.
 const UNSYNCED_BYTES_MAX: usize = 16 << 20;
 
@@ -70,22 +66,7 @@ impl Merge {
 
     /// Merges the inputs. Gives `None` if `cancelled` was raised first.
     pub fn run(self, shelf: &Shelf, cancelled: &AtomicBool) -> Result<Option<Merged>> {
-        let mut output = Output { id: shelf.new_id(), shelf, writer: RunWriter::default(), file: None, unsynced: 0 };
-        let completed = self.copy(&mut output, cancelled);
-        if !matches!(completed, Ok(true)) {
-            output.discard();
-            return completed.map(|_| None);
-        }
-        if !self.reaches_oldest {
-            let removed = total(&self.inputs, |summary| summary.entries) - output.writer.entries();
-            output.writer.note_garbage(total(&self.inputs, |summary| summary.garbage).saturating_sub(removed));
-        }
-        let (id, rank) = (output.id, self.top_rank());
-        let output = output.finish()?.map(|run| Stored { id, rank, run: Arc::new(run) });
-        Ok(Some(Merged { inputs: self.inputs.iter().map(|stored| stored.id).collect(), output }))
-    }
-
-    fn copy(&self, output: &mut Output, cancelled: &AtomicBool) -> Result<bool> {
+        let (mut output, mut unsynced) = (shelf.builder(), 0);
         let mut reader = Reader::new(self.inputs.iter().map(|stored| &stored.run), self.horizon);
         reader.scan(0..=u64::MAX)?;
         while let Some(entry) = reader.next_merged()? {
@@ -93,14 +74,28 @@ impl Merge {
             if !void && entry.expires > self.horizon && !output.writer.push(&entry) {
                 return Err(crate::Error::damaged("a run is out of order"));
             }
-            if output.writer.buffered_bytes() >= STREAM_BYTES {
-                output.stream()?;
+            if output.is_due() {
+                unsynced += output.writer.buffered_bytes();
+                let file = output.step(|| shelf.create_file())?;
+                if unsynced >= UNSYNCED_BYTES_MAX {
+                    unsynced = 0;
+                    file.sync()?;
+                }
             }
             if cancelled.load(Relaxed) {
-                return Ok(false);
+                return Ok(None);
             }
         }
-        Ok(true)
+        if !self.reaches_oldest {
+            let removed = total(&self.inputs, |summary| summary.entries) - output.writer.entries();
+            output.writer.note_garbage(total(&self.inputs, |summary| summary.garbage).saturating_sub(removed));
+        }
+        let output = output.finish()?;
+        if let Some(Body::File(file)) = output.as_ref().map(|run| &run.body) {
+            file.sync()?;
+        }
+        let output = output.map(|run| shelf.stored(Arc::new(run), self.top_rank()));
+        Ok(Some(Merged { inputs: self.inputs.iter().map(|stored| stored.id).collect(), output }))
     }
 }
 
@@ -124,7 +119,7 @@ fn outgrown(runs: &[Stored]) -> Option<usize> {
 
 pub(crate) struct Merged {
     inputs: Vec<u64>,
-    pub output: Option<Stored>,
+    output: Option<Stored>,
 }
 
 impl Merged {
@@ -138,46 +133,5 @@ impl Merged {
             state.runs.sort_by_key(|stored| stored.rank);
         }
         wanted
-    }
-}
-
-struct Output<'a> {
-    id: u64,
-    shelf: &'a Shelf,
-    writer: RunWriter,
-    file: Option<Arc<dyn RunFile>>,
-    unsynced: usize,
-}
-
-impl Output<'_> {
-    fn stream(&mut self) -> Result<()> {
-        let file = match &self.file {
-            Some(file) => file,
-            None => self.file.insert(self.shelf.disk.create(self.id)?),
-        };
-        let action = || format!("write {}", file.name());
-        self.unsynced += self.writer.buffered_bytes();
-        self.writer.drain(|bytes| file.append(bytes)).during(action)?;
-        if self.unsynced >= UNSYNCED_BYTES_MAX {
-            self.unsynced = 0;
-            file.sync().during(action)?;
-        }
-        Ok(())
-    }
-
-    fn finish(self) -> Result<Option<Run>> {
-        let Some(file) = self.file else {
-            return Ok((self.writer.entries() > 0).then(|| self.writer.finish_in_memory()));
-        };
-        let (summary, tail) = self.writer.finish();
-        file.append(&tail).and_then(|()| file.sync()).during(|| format!("write {}", file.name()))?;
-        Ok(Some(Run::new(summary, Body::File(file))))
-    }
-
-    fn discard(self) {
-        if self.file.is_some() {
-            // The next open removes it otherwise.
-            let _ = self.shelf.disk.remove(self.id);
-        }
     }
 }

@@ -19,11 +19,21 @@ pub enum Error {
         current = crate::FORMAT_VERSION
     )]
     NewerFormat(u32),
+    #[error("the backup {0}")]
+    BadBackup(String),
     #[error("the state store stopped after an earlier failure: {0}")]
     Stopped(String),
 }
 
 impl Error {
+    /// `action` completes the sentence "cannot …".
+    pub fn io(action: String, source: io::Error) -> Self {
+        match source.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::Full { action },
+            _ => Self::Io { action, source },
+        }
+    }
+
     pub(crate) fn damaged(what: impl Into<String>) -> Self {
         Self::Damaged(what.into())
     }
@@ -36,9 +46,6 @@ pub(crate) trait During<T> {
 
 impl<T> During<T> for io::Result<T> {
     fn during(self, action: impl FnOnce() -> String) -> Result<T> {
-        self.map_err(|source| match source.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Error::Full { action: action() },
-            _ => Error::Io { action: action(), source },
-        })
+        self.map_err(|source| Error::io(action(), source))
     }
 }

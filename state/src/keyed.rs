@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
-use crate::run::{Run, RunWriter};
-use crate::{Entry, Key, NEVER, Reader, StateId, Txid, Value};
+use crate::run::{Run, RunBuilder};
+use crate::store::Shelf;
+use crate::{Entry, Error, Key, NEVER, Reader, Result, StateId, Txid, Value};
 
 /// One worker's handle on one state, for one txid.
 ///
@@ -12,7 +13,10 @@ pub struct Keyed {
     /// Oldest first: those of earlier txids, then our own from `inherited` on.
     runs: Vec<Arc<Run>>,
     inherited: usize,
-    writer: RunWriter,
+    builder: RunBuilder,
+    shelf: Arc<Shelf>,
+    /// A failed write is reported when the state is next read or prepared.
+    failure: Option<Error>,
     horizon: i64,
     next_horizon: i64,
 }
@@ -25,20 +29,15 @@ pub(crate) struct Delta {
 }
 
 impl Keyed {
-    pub(crate) fn new(id: StateId, txid: Txid, runs: Vec<Arc<Run>>, horizon: i64) -> Self {
-        let (inherited, writer) = (runs.len(), RunWriter::default());
-        Self { id, txid, runs, inherited, writer, horizon, next_horizon: horizon }
-    }
-
-    /// An empty state that belongs to no ledger, for work that lasts one batch. Nothing in it outlives the txid.
-    pub fn scratch() -> Self {
-        Self { next_horizon: NEVER, ..Self::new(StateId(0), 0, Vec::new(), i64::MIN) }
+    pub(crate) fn new(shelf: Arc<Shelf>, id: StateId, txid: Txid, runs: Vec<Arc<Run>>, horizon: i64) -> Self {
+        let (inherited, builder) = (runs.len(), shelf.builder());
+        Self { id, txid, runs, inherited, builder, shelf, failure: None, horizon, next_horizon: horizon }
     }
 
     /// A reader of everything written so far. Later writes do not show in it.
-    pub fn reader(&mut self) -> Reader {
+    pub fn reader(&mut self) -> Result<Reader> {
         self.flush();
-        Reader::new(self.runs.iter(), self.horizon)
+        self.failure.take().map_or_else(|| Ok(Reader::new(self.runs.iter(), self.horizon)), Err)
     }
 
     /// Entries that expire at or before this time are gone.
@@ -48,7 +47,7 @@ impl Keyed {
 
     /// Frees, from the next txid on, the entries that expire at or before `time`.
     pub fn expire_through(&mut self, time: i64) {
-        self.next_horizon = self.next_horizon.max(time.min(NEVER - 1));
+        self.next_horizon = self.next_horizon.max(time);
     }
 
     /// False if no later txid could read an entry that expires at `time`.
@@ -74,31 +73,41 @@ impl Keyed {
 
     #[inline]
     pub fn write(&mut self, entry: &Entry) {
-        while !self.writer.push(entry) {
+        while !self.builder.writer.push(entry) {
             self.flush();
         }
+        if self.builder.is_due()
+            && let Err(failure) = self.builder.step(|| self.shelf.create_file())
+        {
+            self.failure.get_or_insert(failure);
+            self.builder = self.shelf.builder();
+        }
         if matches!(entry.value, Value::Delete | Value::Add(..0)) {
-            self.writer.note_garbage(2);
+            self.builder.writer.note_garbage(2);
         }
     }
 
     /// Says that the last put replaced a value. Compaction starts when enough are replaced.
     #[inline]
     pub fn note_replaced(&mut self) {
-        self.writer.note_garbage(1);
+        self.builder.writer.note_garbage(1);
     }
 
     fn flush(&mut self) {
-        if self.writer.entries() > 0 {
-            self.runs.push(Arc::new(std::mem::take(&mut self.writer).finish_in_memory()));
+        if self.builder.writer.entries() > 0 {
+            match std::mem::replace(&mut self.builder, self.shelf.builder()).finish() {
+                Ok(run) => self.runs.extend(run.map(Arc::new)),
+                Err(failure) => _ = self.failure.get_or_insert(failure),
+            }
         }
     }
 
-    pub(crate) fn seal(mut self) -> Option<Delta> {
+    pub(crate) fn seal(mut self) -> Result<Option<Delta>> {
         self.flush();
+        self.failure.take().map_or(Ok(()), Err)?;
         let mut runs = self.runs.split_off(self.inherited);
         runs.retain(|run| self.outlives_txid(run.summary.last_expiry));
         let changed = !runs.is_empty() || self.next_horizon > self.horizon;
-        changed.then_some(Delta { txid: self.txid, runs, horizon: self.next_horizon })
+        Ok(changed.then_some(Delta { txid: self.txid, runs, horizon: self.next_horizon }))
     }
 }

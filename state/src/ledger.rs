@@ -10,9 +10,9 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use crate::compaction::{LAYERS_MAX, Merge, Merged};
 use crate::keyed::Delta;
 use crate::run::Run;
-use crate::snapshot::{State, Stored};
+use crate::snapshot::State;
 use crate::store::Shelf;
-use crate::{Error, Keyed, Result, Snapshot, StateId, Txid};
+use crate::{Error, Keyed, Result, Snapshot, StateId, Txid, Workspace};
 
 const BACKGROUND_MERGES_MAX: usize = 3;
 
@@ -80,23 +80,23 @@ impl Ledger {
         let earlier = || visible.prepared.get(&id).into_iter().flatten().filter(|delta| delta.txid < txid);
         let runs = visible.snapshot.runs(id).chain(earlier().flat_map(|delta| &delta.runs));
         let horizon = earlier().map(|delta| delta.horizon).fold(visible.snapshot.horizon(id), i64::max);
-        Keyed::new(id, txid, runs.cloned().collect(), horizon)
+        Keyed::new(self.book().shelf.clone(), id, txid, runs.cloned().collect(), horizon)
     }
 
     /// Hands in a worker's writes. In one txid, two workers must not write the same key.
-    pub fn prepare(&self, keyed: Keyed) {
+    pub fn prepare(&self, keyed: Keyed) -> Result<()> {
         let id = keyed.id;
-        if let Some(delta) = keyed.seal() {
+        if let Some(delta) = keyed.seal()? {
             let mut visible = self.book().visible.lock();
             let deltas = visible.prepared.entry(id).or_default();
             deltas.insert(deltas.partition_point(|other| other.txid <= delta.txid), delta);
         }
+        Ok(())
     }
 
-    /// The bytes that are prepared but not yet decided.
-    pub fn prepared_bytes(&self) -> u64 {
-        let visible = self.book().visible.lock();
-        visible.prepared.values().flatten().flat_map(|delta| &delta.runs).map(|run| run.summary.len).sum()
+    /// Room for work on this store's disk.
+    pub fn workspace(&self, bytes_max: usize) -> Workspace {
+        Workspace { shelf: self.book().shelf.clone(), bytes_max }
     }
 
     /// Forgets everything that was prepared and not decided.
@@ -176,8 +176,7 @@ impl Book {
             for of_one_txid in decided.chunk_by(|a, b| a.txid == b.txid) {
                 let base = state.runs.iter().map(|stored| stored.rank + 1).max().unwrap_or(0);
                 for delta in of_one_txid {
-                    let stored =
-                        |(run, rank): (&Arc<Run>, u64)| Stored { id: self.shelf.new_id(), rank, run: run.clone() };
+                    let stored = |(run, rank): (&Arc<Run>, u64)| self.shelf.stored(run.clone(), rank);
                     state.runs.extend(delta.runs.iter().zip(base..).map(stored));
                     state.horizon = state.horizon.max(delta.horizon);
                 }
@@ -244,10 +243,6 @@ impl Book {
         let mut new = Snapshot::clone(&old);
         if old.states.contains_key(&id) && merged.install(new.state_mut(id)) {
             return self.publish(&old, new);
-        }
-        if let Some(unwanted) = &merged.output {
-            // It has no file if it is small, and the next open removes one that is left.
-            let _ = self.shelf.disk.remove(unwanted.id);
         }
         Ok(())
     }

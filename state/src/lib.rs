@@ -10,7 +10,7 @@
 //! let ledger = Store::scratch().ledger("words");
 //! let mut counts = ledger.begin(StateId(1), 1);
 //! counts.add(Key::new(b"cat"), b"", 2);
-//! ledger.prepare(counts);
+//! ledger.prepare(counts)?;
 //! ledger.decide(1)?;
 //!
 //! let mut reader = ledger.snapshot().reader(StateId(1));
@@ -18,6 +18,7 @@
 //! # Ok::<(), tine_state::Error>(())
 //! ```
 
+mod backup;
 mod changes;
 mod compaction;
 pub mod disk;
@@ -32,8 +33,9 @@ mod run;
 mod snapshot;
 mod store;
 pub mod varint;
+mod workspace;
 
-pub use changes::{Change, Changes, Partition};
+pub use changes::{Change, Changes};
 pub use entry::{Entry, Key, NEVER, Value, owner};
 pub use error::{Error, Result};
 pub use keyed::Keyed;
@@ -41,6 +43,7 @@ pub use ledger::Ledger;
 pub use reader::Reader;
 pub use snapshot::{Snapshot, StateId, Txid, Usage};
 pub use store::Store;
+pub use workspace::{Spool, Workspace};
 
 /// The version of everything in a state folder. Raise it with any change to what is stored.
 pub const FORMAT_VERSION: u32 = 1;

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use crate::disk::{Disk, Edit, Record};
 use crate::error::During;
 use crate::journal::{decode, encode};
-use crate::run::{Body, Run, Summary};
+use crate::run::{Body, NamedFile, Run, Summary};
 use crate::snapshot::{State, Stored};
 use crate::{Error, Result, Snapshot, StateId, Txid};
 
@@ -99,7 +99,7 @@ fn pieces(id: u64, bytes: &Bytes) -> impl Iterator<Item = Record> {
 }
 
 /// Rebuilds each topology's snapshot from the records, which are in key order.
-pub(crate) fn load(records: Vec<Record>, disk: &dyn Disk) -> Result<BTreeMap<String, Snapshot>> {
+pub(crate) fn load(records: Vec<Record>, disk: &Arc<dyn Disk>) -> Result<BTreeMap<String, Snapshot>> {
     let mut topologies: BTreeMap<String, Snapshot> = BTreeMap::new();
     let mut resident: BTreeMap<u64, Vec<u8>> = BTreeMap::new();
     let name = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
@@ -128,10 +128,11 @@ pub(crate) fn load(records: Vec<Record>, disk: &dyn Disk) -> Result<BTreeMap<Str
     Ok(topologies)
 }
 
-fn open_file(disk: &dyn Disk, id: u64, len: u64) -> Result<Body> {
-    let file = disk.open(id)?;
+fn open_file(disk: &Arc<dyn Disk>, id: u64, len: u64) -> Result<Body> {
+    let named = NamedFile::open(disk, id)?;
+    let file = named.file.clone();
     match file.size().during(|| format!("read {}", file.name()))? {
-        size if size == len => Ok(Body::File(file)),
+        size if size == len => Ok(Body::File(named)),
         size => Err(Error::damaged(format!("{} has {size} bytes instead of {len}", file.name()))),
     }
 }

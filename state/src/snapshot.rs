@@ -44,8 +44,6 @@ impl State {
 /// What a state takes up, including entries that compaction has yet to remove.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
-    /// An estimate of the live entries.
-    pub entries: u64,
     pub bytes: u64,
     pub runs: usize,
 }
@@ -75,12 +73,17 @@ impl Snapshot {
     }
 
     pub fn usage(&self, id: StateId) -> Usage {
-        let total = |field: fn(&Run) -> u64| self.runs(id).map(|run| field(run)).sum::<u64>();
-        Usage {
-            entries: total(|run| run.summary.entries).saturating_sub(total(|run| run.summary.garbage)),
-            bytes: total(|run| run.summary.len),
-            runs: self.runs(id).count(),
+        Usage { bytes: self.runs(id).map(|run| run.summary.len).sum(), runs: self.runs(id).count() }
+    }
+
+    /// Counts a state's live entries, by their weights.
+    pub fn count(&self, id: StateId) -> Result<i64> {
+        let (mut reader, mut count) = (self.reader(id), 0);
+        reader.scan(0..=u64::MAX)?;
+        while let Some(entry) = reader.next_entry()? {
+            count += entry.weight();
         }
+        Ok(count)
     }
 
     /// Reads every stored byte, and checks it.

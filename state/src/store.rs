@@ -6,10 +6,9 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use crate::disk::{Disk, Folder, Scratch};
-use crate::error::During;
 use crate::journal::Journal;
 use crate::manifest::{self, Difference};
-use crate::run::{Body, Run};
+use crate::run::{Body, NamedFile, Run, RunBuilder};
 use crate::snapshot::Stored;
 use crate::{Error, Ledger, Result, Snapshot};
 
@@ -48,7 +47,7 @@ impl Store {
             // No file is written before this commit, so files without it always mean damage.
             journal.commit(Vec::new())?;
         }
-        let topologies = manifest::load(records, &*disk)?;
+        let topologies = manifest::load(records, &disk)?;
         let named: BTreeSet<u64> = stored_runs(&topologies).map(|stored| stored.id).collect();
         files.iter().filter(|id| !named.contains(id)).try_for_each(|&id| disk.remove(id))?;
         Ok(Self::assemble(disk, journal, topologies))
@@ -98,8 +97,24 @@ pub(crate) struct Shelf {
 }
 
 impl Shelf {
-    pub fn new_id(&self) -> u64 {
+    fn new_id(&self) -> u64 {
         self.next_id.fetch_add(1, Relaxed)
+    }
+
+    pub fn create_file(&self) -> Result<NamedFile> {
+        NamedFile::create(&self.disk, self.new_id())
+    }
+
+    /// A run that could not go in sled anyway goes to its file as it is built.
+    pub fn builder(&self) -> RunBuilder {
+        RunBuilder::new(
+            (self.disk.batch_bytes_max() / 2).min(self.resident_bytes_max.load(Relaxed) / 8).max(ALWAYS_RESIDENT_BYTES)
+                as usize,
+        )
+    }
+
+    pub fn stored(&self, run: Arc<Run>, rank: u64) -> Stored {
+        Stored { id: if let Body::File(file) = &run.body { file.id } else { self.new_id() }, rank, run }
     }
 
     /// Durably replaces `old` by `new`, first moving the new runs that do not fit in sled to files.
@@ -129,28 +144,25 @@ impl Shelf {
         let mut batch_bytes = 0;
         let mut files = Vec::new();
         for stored in fresh {
-            let file = match &stored.run.body {
-                Body::File(file) => file.clone(),
-                Body::Memory(bytes) => {
-                    let len = bytes.len() as u64;
-                    batch_bytes += len;
-                    if batch_bytes <= self.disk.batch_bytes_max()
-                        && (batch_bytes <= room || len <= ALWAYS_RESIDENT_BYTES)
-                    {
-                        continue;
-                    }
-                    let file = self.disk.create(stored.id)?;
-                    file.append(bytes).during(|| format!("write {}", file.name()))?;
-                    stored.run = Arc::new(Run::new(stored.run.summary.clone(), Body::File(file.clone())));
-                    file
+            if let Body::Memory(bytes) = &stored.run.body {
+                let len = bytes.len() as u64;
+                batch_bytes += len;
+                if batch_bytes <= self.disk.batch_bytes_max() && (batch_bytes <= room || len <= ALWAYS_RESIDENT_BYTES) {
+                    continue;
                 }
-            };
-            files.push(file);
+                let file = NamedFile::create(&self.disk, stored.id)?;
+                file.append(bytes)?;
+                stored.run = Arc::new(Run::new(stored.run.summary.clone(), Body::File(file)));
+            }
+            let stored: &Stored = stored;
+            files.extend(if let Body::File(file) = &stored.run.body { Some(file) } else { None });
         }
         if files.is_empty() {
             return Ok(());
         }
-        files.iter().try_for_each(|file| file.sync().during(|| format!("write {}", file.name())))?;
+        files.iter().try_for_each(|file| file.sync())?;
+        // From here on a commit that seems to fail may yet have named them.
+        files.iter().for_each(|file| file.claim());
         self.disk.sync_names()
     }
 }

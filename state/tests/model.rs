@@ -72,13 +72,14 @@ fn state_matches_a_btree_across_compactions_and_restarts() {
                     let (_, key, suffix) = random_place(rng);
                     let weight = rng.i64(-1..3);
                     changes.push(&Change { key: Key::new(&key), suffix: &suffix, weight, expires: NEVER, input: 0 });
+                    changes.relieve(&ledger.workspace(if seed == 0 { 0 } else { usize::MAX })).unwrap();
                     *weights.entry((Key::new(&key).hash, key, suffix)).or_insert(0) += weight;
                 }
                 weights.retain(|_, weight| *weight != 0);
                 let open = |_| (ledger.begin(WEIGHTS, txid), ledger.begin(VALUES, txid));
                 let mut states: Vec<_> = (0..workers).map(open).collect();
-                for partition in changes.drain() {
-                    for change in partition.consolidated() {
+                let drained = changes.drain(&mut |changes| {
+                    for change in changes {
                         let (weighted, valued) = &mut states[owner(change.key.hash, workers)];
                         weighted.write(&change.as_entry());
                         let place = (change.key.hash, change.key.bytes.to_vec(), change.suffix.to_vec());
@@ -91,9 +92,11 @@ fn state_matches_a_btree_across_compactions_and_restarts() {
                             values.remove(&place);
                         }
                     }
-                }
-                states.into_iter().flat_map(<[_; 2]>::from).for_each(|state| ledger.prepare(state));
-                check_weights(&mut ledger.begin(WEIGHTS, txid + 1).reader(), &weights, rng);
+                    Ok::<_, tine_state::Error>(())
+                });
+                drained.unwrap();
+                states.into_iter().flat_map(<[_; 2]>::from).for_each(|state| ledger.prepare(state).unwrap());
+                check_weights(&mut ledger.begin(WEIGHTS, txid + 1).reader().unwrap(), &weights, rng);
                 ledger.decide(txid).unwrap();
                 check_weights(&mut ledger.snapshot().reader(WEIGHTS), &weights, rng);
                 check_values(&mut ledger.snapshot().reader(VALUES), &values, rng);
@@ -109,7 +112,7 @@ fn a_snapshot_keeps_its_txid_while_later_ones_commit() {
     for txid in 1..=200 {
         let mut state = ledger.begin(WEIGHTS, txid);
         state.add(Key::new(b"n"), b"", 1);
-        ledger.prepare(state);
+        ledger.prepare(state).unwrap();
         ledger.decide(txid).unwrap();
         snapshots.push(ledger.snapshot());
     }
@@ -127,7 +130,7 @@ fn what_was_prepared_but_not_decided_is_gone_after_a_restart() {
         for txid in [txid, txid + 1] {
             let mut state = ledger.begin(WEIGHTS, txid);
             state.add(Key::new(b"n"), b"", 1);
-            ledger.prepare(state);
+            ledger.prepare(state).unwrap();
         }
         ledger.decide(txid).unwrap();
         assert_eq!(ledger.snapshot().reader(WEIGHTS).weight(Key::new(b"n"), b"").unwrap(), txid as i64);
@@ -142,7 +145,7 @@ fn expired_entries_vanish_and_give_their_space_back() {
         let key = time.to_be_bytes();
         state.write(&Entry { key: Key::new(&key), suffix: b"", value: Value::Put(&[7; 500]), expires: time + 10 });
         state.expire_through(time);
-        ledger.prepare(state);
+        ledger.prepare(state).unwrap();
         ledger.decide(time as u64).unwrap();
     }
     ledger.settle().unwrap();

@@ -127,12 +127,12 @@ impl Matcher {
 }
 
 impl Bolt for AsOf {
-    fn execute(&mut self, input: usize, batch: Batch, _: &mut Collector) -> Result<(), Failure> {
-        self.inbox.receive(input, &batch)
+    fn execute(&mut self, input: usize, batch: Batch, out: &mut Collector) -> Result<(), Failure> {
+        self.inbox.receive(input, &batch, &out.transaction().workspace)
     }
 
     fn finish(&mut self, states: &mut [Keyed], out: &mut Collector) -> Result<(), Failure> {
-        let (mut readers, matcher) = ([states[0].reader(), states[1].reader()], &mut self.matcher);
+        let (mut readers, matcher) = ([states[0].reader()?, states[1].reader()?], &mut self.matcher);
         self.inbox.drain(|changes| {
             changes.iter().for_each(|change| keep(&mut states[usize::from(change.input)], change));
             matcher.apply(changes, &mut readers, out)

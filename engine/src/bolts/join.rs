@@ -341,6 +341,7 @@ impl Joiner {
                 });
             }
         }
+        match_changes.relieve(&out.transaction().workspace)?;
         let marks: &[bool] = if self.spec.kind == JoinKind::Mark { &[false, true] } else { &[false] };
         for &mark in marks.iter().filter(|_| *is_preserved) {
             let weight =
@@ -377,21 +378,22 @@ impl Standing {
 }
 
 impl Bolt for Join {
-    fn execute(&mut self, input: usize, batch: Batch, _: &mut Collector) -> Result<(), Failure> {
-        self.inbox.receive(input, &batch)
+    fn execute(&mut self, input: usize, batch: Batch, out: &mut Collector) -> Result<(), Failure> {
+        self.inbox.receive(input, &batch, &out.transaction().workspace)
     }
 
     fn finish(&mut self, states: &mut [Keyed], out: &mut Collector) -> Result<(), Failure> {
         self.inbox.expire(states);
         let [left, right, left_matches, right_matches] = [0, 1, 2, 3].map(|state| states[state].reader());
         let (mut readers, joiner) =
-            (Readers { rows: [left, right], matches: [left_matches, right_matches] }, &mut self.joiner);
+            (Readers { rows: [left?, right?], matches: [left_matches?, right_matches?] }, &mut self.joiner);
         self.inbox.drain(|changes| joiner.apply(changes, &mut readers, states, out))?;
         joiner.flush(out)?;
         for (side, state) in joiner.sides.iter_mut().zip(&mut states[2..]) {
-            side.match_changes
-                .drain()
-                .for_each(|partition| partition.consolidated().iter().for_each(|change| keep(state, change)));
+            side.match_changes.drain(&mut |changes| {
+                changes.iter().for_each(|change| keep(state, change));
+                Ok::<_, Failure>(())
+            })?;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Int64Type, UInt64Type};
 use tine_planner::plan::{Moment, Order};
 use tine_runtime::{Batch, Bolt, Failure};
-use tine_state::{Change, Changes, Key, Keyed, NEVER};
+use tine_state::{Change, Changes, Key, Keyed, NEVER, Workspace};
 
 use super::stateless::each;
 use super::watermark::Watermark;
@@ -91,12 +91,12 @@ impl Inbox {
         Self { changes: Changes::default(), row_inputs, watermark: Watermark::default() }
     }
 
-    pub fn receive(&mut self, input: usize, batch: &Batch) -> Result<(), Failure> {
-        self.receive_as(input, input as u8, batch)
+    pub fn receive(&mut self, input: usize, batch: &Batch, workspace: &Workspace) -> Result<(), Failure> {
+        self.receive_as(input, input as u8, batch, workspace)
     }
 
     /// Within a key, changes are ordered by `tag` before their suffix.
-    pub fn receive_as(&mut self, input: usize, tag: u8, batch: &Batch) -> Result<(), Failure> {
+    pub fn receive_as(&mut self, input: usize, tag: u8, batch: &Batch, workspace: &Workspace) -> Result<(), Failure> {
         if input >= self.row_inputs {
             self.watermark = Watermark::from_batch(batch);
             return Ok(());
@@ -117,7 +117,7 @@ impl Inbox {
                 input: tag,
             });
         }
-        Ok(())
+        Ok(self.changes.relieve(workspace)?)
     }
 
     /// Frees what the watermark has passed, as of the next txid.
@@ -127,9 +127,7 @@ impl Inbox {
 
     /// Visits each key's net changes, in the order of the state.
     pub fn drain(&mut self, mut visit: impl FnMut(&[Change]) -> Result<(), Failure>) -> Result<(), Failure> {
-        self.changes
-            .drain()
-            .try_for_each(|partition| partition.consolidated().chunk_by(|a, b| a.key == b.key).try_for_each(&mut visit))
+        self.changes.drain(&mut |changes| changes.chunk_by(|a, b| a.key == b.key).try_for_each(&mut visit))
     }
 }
 

@@ -44,8 +44,8 @@ impl Ordinal {
 }
 
 impl Bolt for Ordinal {
-    fn execute(&mut self, input: usize, batch: Batch, _: &mut Collector) -> Result<(), Failure> {
-        self.inbox.receive(input, &batch)
+    fn execute(&mut self, input: usize, batch: Batch, out: &mut Collector) -> Result<(), Failure> {
+        self.inbox.receive(input, &batch, &out.transaction().workspace)
     }
 
     fn finish(&mut self, states: &mut [Keyed], out: &mut Collector) -> Result<(), Failure> {

@@ -147,13 +147,13 @@ impl Sessions {
 }
 
 impl Bolt for Session {
-    fn execute(&mut self, input: usize, batch: Batch, _: &mut Collector) -> Result<(), Failure> {
-        self.inbox.receive(input, &batch)
+    fn execute(&mut self, input: usize, batch: Batch, out: &mut Collector) -> Result<(), Failure> {
+        self.inbox.receive(input, &batch, &out.transaction().workspace)
     }
 
     fn finish(&mut self, states: &mut [Keyed], out: &mut Collector) -> Result<(), Failure> {
         self.inbox.expire(states);
-        let (mut reader, sessions) = (states[0].reader(), &mut self.sessions);
+        let (mut reader, sessions) = (states[0].reader()?, &mut self.sessions);
         self.inbox.drain(|changes| {
             sessions.load(&mut reader, changes)?;
             sessions.apply(changes[0].key, &mut states[0], out)

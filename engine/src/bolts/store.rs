@@ -21,20 +21,21 @@ impl Store {
 }
 
 impl Bolt for Store {
-    fn execute(&mut self, input: usize, batch: Batch, _: &mut Collector) -> Result<(), Failure> {
-        self.inbox.receive(input, &batch)
+    fn execute(&mut self, input: usize, batch: Batch, out: &mut Collector) -> Result<(), Failure> {
+        self.inbox.receive(input, &batch, &out.transaction().workspace)
     }
 
     fn finish(&mut self, states: &mut [Keyed], out: &mut Collector) -> Result<(), Failure> {
-        for partition in self.inbox.changes.drain() {
-            for change in partition.consolidated() {
+        self.inbox.changes.drain(&mut |changes| {
+            for change in changes {
                 states.iter_mut().for_each(|state| state.write(&change.as_entry()));
                 if out.is_heard() {
                     self.output.push([change.key.bytes, change.suffix], change.weight);
                     self.output.flush_if_full(out)?;
                 }
             }
-        }
+            Ok::<_, Failure>(())
+        })?;
         self.output.flush(out)
     }
 
@@ -62,13 +63,13 @@ impl Upsert {
 }
 
 impl Bolt for Upsert {
-    fn execute(&mut self, input: usize, batch: Batch, _: &mut Collector) -> Result<(), Failure> {
-        self.inbox.receive(input, &batch)
+    fn execute(&mut self, input: usize, batch: Batch, out: &mut Collector) -> Result<(), Failure> {
+        self.inbox.receive(input, &batch, &out.transaction().workspace)
     }
 
     fn finish(&mut self, states: &mut [Keyed], out: &mut Collector) -> Result<(), Failure> {
         let Self { inbox, arrival, output } = self;
-        let (mut reader, state, mut framed) = (states[0].reader(), &mut states[0], Vec::new());
+        let (mut reader, state, mut framed) = (states[0].reader()?, &mut states[0], Vec::new());
         inbox.drain(|changes| {
             let last = &changes[changes.len() - 1];
             let new = (last.weight > 0).then(|| &last.suffix[arrival.prefix(last.suffix).len()..]);

@@ -76,6 +76,7 @@ impl Timer {
                     break;
                 }
                 due.push(&spread(entry.suffix, entry.weight()));
+                due.relieve(&out.transaction().workspace)?;
             }
         }
         Ok(())
@@ -87,8 +88,8 @@ fn spread(row: &[u8], weight: i64) -> Change<'_> {
 }
 
 impl Bolt for Timer {
-    fn execute(&mut self, input: usize, batch: Batch, _: &mut Collector) -> Result<(), Failure> {
-        self.inbox.receive(input, &batch)
+    fn execute(&mut self, input: usize, batch: Batch, out: &mut Collector) -> Result<(), Failure> {
+        self.inbox.receive(input, &batch, &out.transaction().workspace)
     }
 
     fn finish(&mut self, states: &mut [Keyed], out: &mut Collector) -> Result<(), Failure> {
@@ -98,11 +99,11 @@ impl Bolt for Timer {
         // A waiting row and its retraction may fall due together, so they are summed before they leave.
         let mut due = Changes::default();
         if self.next_due <= now {
-            self.take_due(state.reader(), since, now, &mut due, out)?;
+            self.take_due(state.reader()?, since, now, &mut due, out)?;
         }
         let nothing_stored = due.is_empty();
-        for partition in self.inbox.changes.drain() {
-            for change in partition.consolidated() {
+        self.inbox.changes.drain(&mut |changes| {
+            for &change in changes {
                 let is_due = change.expires <= now;
                 if !is_due {
                     keep(
@@ -118,13 +119,14 @@ impl Bolt for Timer {
                     due.push(&spread(change.suffix, change.weight));
                 }
             }
-        }
-        for partition in due.drain() {
-            for change in partition.consolidated() {
+            Ok::<_, Failure>(due.relieve(&out.transaction().workspace)?)
+        })?;
+        due.drain(&mut |changes| {
+            changes.iter().try_for_each(|change| {
                 self.output.push([change.key.bytes], change.weight);
-                self.output.flush_if_full(out)?;
-            }
-        }
+                self.output.flush_if_full(out)
+            })
+        })?;
         if self.next_due < NEVER && mark.drifts_from_us < NEVER {
             out.wake_at(
                 mark.drifts_from_us.saturating_add(self.next_due.saturating_sub(now).max(WAKE_INTERVAL_MIN_US)),

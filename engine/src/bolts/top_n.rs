@@ -237,13 +237,13 @@ fn flush(output: &mut Emitter<2>, ranks: &mut Option<Vec<u64>>, out: &mut Collec
 }
 
 impl Bolt for TopN {
-    fn execute(&mut self, input: usize, batch: Batch, _: &mut Collector) -> Result<(), Failure> {
-        self.inbox.receive(input, &batch)
+    fn execute(&mut self, input: usize, batch: Batch, out: &mut Collector) -> Result<(), Failure> {
+        self.inbox.receive(input, &batch, &out.transaction().workspace)
     }
 
     fn finish(&mut self, states: &mut [Keyed], out: &mut Collector) -> Result<(), Failure> {
         self.inbox.expire(states);
-        let (mut reader, ranker) = (states[0].reader(), &mut self.ranker);
+        let (mut reader, ranker) = (states[0].reader()?, &mut self.ranker);
         self.inbox.drain(|changes| ranker.apply(changes, &mut reader, &mut states[0], out))?;
         flush(&mut ranker.output, &mut ranker.ranks, out)
     }

@@ -108,8 +108,7 @@ impl Catalog {
                 None => state.delete(key, &[]),
             }
         }
-        ledger.prepare(state);
-        Ok(())
+        Ok(ledger.prepare(state)?)
     }
 
     fn insert(&mut self, entry: Entry) {

@@ -134,7 +134,7 @@ impl Topology {
         if let Some(Done { key, value }) = done {
             let mut state = self.ledger.begin(DONE, txid);
             state.put(Key::new(&key), &[], &value);
-            self.ledger.prepare(state);
+            self.ledger.prepare(state)?;
         }
         let mut published = self.published.write();
         prepared

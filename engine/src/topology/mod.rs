@@ -97,7 +97,8 @@ impl Topology {
         let Body::Drpc { parameters, query } = &published.catalog.find(Kind::Drpc, name)?.definition.body else {
             unreachable!("only DRPC functions have such names");
         };
-        let function = Arc::new(Function::new(&published.catalog, &self.options(), name, parameters, query)?);
+        let function =
+            Arc::new(Function::new(&self.ledger, &published.catalog, &self.options(), name, parameters, query)?);
         published.functions.write().insert(name.into(), function.clone());
         Ok(function)
     }

@@ -54,7 +54,7 @@ impl Topology {
         let is_source =
             |name: &str| catalog.get(Kind::Source, name).is_some_and(|entry| entry.definition.kind == Kind::Source);
         if !query.plan.relations().any(is_source) {
-            let batches = Function::new(catalog, &options, "the query", &[], &query)?.run(
+            let batches = Function::new(&self.ledger, catalog, &options, "the query", &[], &query)?.run(
                 snapshot,
                 (options.clock)(),
                 Arguments::Values(&[]),

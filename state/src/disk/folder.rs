@@ -45,7 +45,7 @@ impl Folder {
     }
 }
 
-fn sync_folder(path: &Path) -> Result<()> {
+pub(crate) fn sync_folder(path: &Path) -> Result<()> {
     File::open(path).and_then(|folder| folder.sync_all()).during(|| format!("sync {}", path.display()))
 }
 
@@ -84,6 +84,10 @@ impl Disk for Folder {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Error::damaged(format!("{name} is missing"))),
             opened => Ok(Arc::new(OsFile { file: opened.during(|| format!("open {name}"))?, name, durable: true })),
         }
+    }
+
+    fn temporary(&self) -> Result<Arc<dyn RunFile>> {
+        OsFile::temporary_in(&self.runs)
     }
 
     fn remove(&self, id: u64) -> Result<()> {

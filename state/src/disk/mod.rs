@@ -13,9 +13,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub use folder::Folder;
+pub(crate) use folder::sync_folder;
 pub use scratch::Scratch;
 
 use crate::Result;
+use crate::error::During;
 
 /// A key and its value.
 pub type Record = (Vec<u8>, Bytes);
@@ -43,6 +45,9 @@ pub trait Disk: Send + Sync {
 
     fn open(&self, id: u64) -> Result<Arc<dyn RunFile>>;
 
+    /// A file without a name, which no crash leaves behind.
+    fn temporary(&self) -> Result<Arc<dyn RunFile>>;
+
     /// Removes a file's name. Whoever has it open can go on reading.
     fn remove(&self, id: u64) -> Result<()>;
 
@@ -67,6 +72,14 @@ struct OsFile {
     durable: bool,
 }
 
+impl OsFile {
+    fn temporary_in(folder: &std::path::Path) -> Result<Arc<dyn RunFile>> {
+        let name = format!("a temporary file in {}", folder.display());
+        let file = tempfile::tempfile_in(folder).during(|| format!("create {name}"))?;
+        Ok(Arc::new(Self { file, name, durable: false }))
+    }
+}
+
 impl RunFile for OsFile {
     fn name(&self) -> String {
         self.name.clone()
@@ -77,7 +90,16 @@ impl RunFile for OsFile {
     }
 
     fn append(&self, bytes: &[u8]) -> io::Result<()> {
-        (&self.file).write_all(bytes)
+        (&self.file).write_all(bytes)?;
+        // The disk starts on these bytes now, while the next are computed, so that the sync finds little left.
+        #[cfg(target_os = "linux")]
+        if self.durable {
+            // SAFETY: the descriptor is open. This is only a hint, and the sync reports any failure.
+            unsafe {
+                libc::sync_file_range(std::os::fd::AsRawFd::as_raw_fd(&self.file), 0, 0, libc::SYNC_FILE_RANGE_WRITE)
+            };
+        }
+        Ok(())
     }
 
     fn sync(&self) -> io::Result<()> {

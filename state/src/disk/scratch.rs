@@ -1,7 +1,6 @@
 use std::sync::Arc;
 
 use super::{Disk, Edit, OsFile, Record, RunFile};
-use crate::error::During;
 use crate::{Error, Result};
 
 /// A disk that keeps nothing. Runs too large for memory go to temporary files without names.
@@ -29,9 +28,11 @@ impl Disk for Scratch {
     }
 
     fn create(&self, _: u64) -> Result<Arc<dyn RunFile>> {
-        let name = format!("a temporary file in {}", std::env::temp_dir().display());
-        let file = tempfile::tempfile().during(|| format!("create {name}"))?;
-        Ok(Arc::new(OsFile { file, name, durable: false }))
+        self.temporary()
+    }
+
+    fn temporary(&self) -> Result<Arc<dyn RunFile>> {
+        OsFile::temporary_in(&std::env::temp_dir())
     }
 
     fn open(&self, id: u64) -> Result<Arc<dyn RunFile>> {

@@ -100,7 +100,7 @@ enum Failure {
 impl Failure {
     fn during(self, action: impl FnOnce() -> String) -> Error {
         match self {
-            Self::Io(error) => Err::<(), _>(error).during(action).unwrap_err(),
+            Self::Io(error) => Error::io(action(), error),
             Self::Damage(detail) => Error::damaged(format!("cannot {}: {detail}", action())),
         }
     }

@@ -12,6 +12,7 @@
 //! A key is written only where it changes, and a suffix without the bytes that it shares with the
 //! one before. Hashes are recomputed on reading, which is cheaper than writing them to disk.
 
+mod builder;
 mod cursor;
 mod index;
 mod writer;
@@ -23,11 +24,11 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use builder::{NamedFile, RunBuilder};
 pub(crate) use cursor::Cursor;
 use index::{Filter, Index};
-pub(crate) use writer::RunWriter;
+use writer::RunWriter;
 
-use crate::disk::RunFile;
 use crate::error::During;
 use crate::{Error, Result};
 
@@ -65,7 +66,7 @@ pub(crate) struct Summary {
 
 pub(crate) enum Body {
     Memory(Bytes),
-    File(Arc<dyn RunFile>),
+    File(NamedFile),
 }
 
 pub(crate) struct Run {
@@ -92,7 +93,7 @@ impl Run {
         }
         match &self.body {
             Body::Memory(bytes) => Ok(bytes.slice(range.start as usize..range.end as usize)),
-            Body::File(file) => {
+            Body::File(NamedFile { file, .. }) => {
                 let mut buffer = vec![0; (range.end - range.start) as usize];
                 file.read_at(&mut buffer, range.start).during(|| format!("read {}", file.name()))?;
                 Ok(buffer.into())
@@ -106,7 +107,7 @@ impl Run {
         }
         let name = match &self.body {
             Body::Memory(_) => "a run in sled".into(),
-            Body::File(file) => file.name(),
+            Body::File(NamedFile { file, .. }) => file.name(),
         };
         Err(Error::damaged(format!("{part} of {name} fails its checksum")))
     }

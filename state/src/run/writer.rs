@@ -1,5 +1,5 @@
 use super::index::{Block, Filter};
-use super::{Body, Run, Summary, checksum, flag};
+use super::{Summary, checksum, flag};
 use crate::{Entry, Key, NEVER, Value, varint};
 
 const BLOCK_BYTES: usize = 4096;
@@ -173,11 +173,6 @@ impl RunWriter {
         summary.filter_checksum = checksum(&out[filter_start..]);
         summary.len = drained + out.len() as u64;
         (summary, out)
-    }
-
-    pub fn finish_in_memory(self) -> Run {
-        let (summary, bytes) = self.finish();
-        Run::new(summary, Body::Memory(bytes.into()))
     }
 }
 

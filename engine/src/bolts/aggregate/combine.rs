@@ -106,7 +106,8 @@ impl Bolt for Combine {
                 accumulator.update(&self.groups, &batch)?;
             }
         }
-        if self.review.says_flush(&self.groups, self.table.len()) { self.flush(out) } else { Ok(()) }
+        let is_too_large = self.held_bytes() > out.transaction().workspace.bytes_max;
+        if is_too_large || self.review.says_flush(&self.groups, self.table.len()) { self.flush(out) } else { Ok(()) }
     }
 
     fn finish(&mut self, _: &mut [Keyed], out: &mut Collector) -> Result<(), Failure> {

@@ -210,13 +210,18 @@ impl Merger {
 }
 
 impl Bolt for Merge {
-    fn execute(&mut self, input: usize, batch: Batch, _: &mut Collector) -> Result<(), Failure> {
-        self.inbox.receive_as(input, u8::from(input >= self.merger.shape.inputs.len()), &batch)
+    fn execute(&mut self, input: usize, batch: Batch, out: &mut Collector) -> Result<(), Failure> {
+        self.inbox.receive_as(
+            input,
+            u8::from(input >= self.merger.shape.inputs.len()),
+            &batch,
+            &out.transaction().workspace,
+        )
     }
 
     fn finish(&mut self, states: &mut [Keyed], out: &mut Collector) -> Result<(), Failure> {
         self.inbox.expire(states);
-        let mut readers = [states[0].reader(), states[1].reader()];
+        let mut readers = [states[0].reader()?, states[1].reader()?];
         // Without keys there is a row before any input.
         let (only_key, transaction) = (Key::new(&[]), out.transaction());
         let had_batch = |spouts: &Vec<NodeId>| {
@@ -235,9 +240,7 @@ impl Bolt for Merge {
             }
             self.inbox.changes.push(&Change { key: only_key, suffix: &nothing, weight: 1, expires: NEVER, input: 0 });
         }
-        for partition in self.inbox.changes.drain() {
-            self.merger.apply(&partition.consolidated(), &mut readers, states, out)?;
-        }
+        self.inbox.changes.drain(&mut |changes| self.merger.apply(changes, &mut readers, states, out))?;
         self.merger.output.flush(out)
     }
 

@@ -219,13 +219,13 @@ impl Segments {
 }
 
 impl Bolt for Over {
-    fn execute(&mut self, input: usize, batch: Batch, _: &mut Collector) -> Result<(), Failure> {
-        self.inbox.receive(input, &batch)
+    fn execute(&mut self, input: usize, batch: Batch, out: &mut Collector) -> Result<(), Failure> {
+        self.inbox.receive(input, &batch, &out.transaction().workspace)
     }
 
     fn finish(&mut self, states: &mut [Keyed], out: &mut Collector) -> Result<(), Failure> {
         self.inbox.expire(states);
-        let (mut readers, segments) = ([states[0].reader(), states[1].reader()], &mut self.segments);
+        let (mut readers, segments) = ([states[0].reader()?, states[1].reader()?], &mut self.segments);
         self.inbox.drain(|changes| {
             segments.load(changes, &mut readers)?;
             changes.iter().for_each(|change| keep(&mut states[0], change));
