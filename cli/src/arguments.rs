@@ -24,6 +24,8 @@ pub enum Command {
     Explain(Explain),
     /// Keep topologies running, and answer DRPC calls over HTTP
     Serve(Serve),
+    /// Inspect, verify, back up or restore a state folder
+    State(crate::state::State),
 }
 
 impl Command {
@@ -32,6 +34,7 @@ impl Command {
             Self::Run(Run { format, .. })
             | Self::Query(Query { reading: Reading { format, .. }, .. })
             | Self::Call(Call { reading: Reading { format, .. }, .. }) => *format,
+            Self::State(state) => state.format,
             _ => Format::Table,
         }
     }

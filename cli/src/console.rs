@@ -22,6 +22,7 @@ pub struct Console {
     pub interrupt: Arc<AtomicBool>,
     rejects: AtomicU64,
     is_serving: AtomicBool,
+    has_printed: AtomicBool,
     /// The bar, and the rows that had been read when it appeared. It draws only on a terminal.
     progress: Mutex<Option<(ProgressBar, u64)>>,
     write_failure: Mutex<Option<io::Error>>,
@@ -29,8 +30,8 @@ pub struct Console {
 
 impl Console {
     pub fn new(format: Format) -> Self {
-        let (interrupt, rejects, is_serving, progress, write_failure) = Default::default();
-        Self { format, interrupt, rejects, is_serving, progress, write_failure }
+        let (interrupt, rejects, is_serving, has_printed, progress, write_failure) = Default::default();
+        Self { format, interrupt, rejects, is_serving, has_printed, progress, write_failure }
     }
 
     /// The first Ctrl-C or SIGTERM commits and stops. The second does not wait, which loses nothing that was committed.
@@ -76,7 +77,13 @@ impl Console {
 
     pub fn show(&self, outcome: &Outcome) {
         match outcome {
-            Outcome::Rows(rows) => self.print(|out| self.format.write(rows, out)),
+            Outcome::Rows(rows) => self.print(|out| {
+                if self.has_printed.swap(true, Relaxed) && matches!(self.format, Format::Table) {
+                    writeln!(out)?;
+                }
+                self.format.write(rows, true, out)
+            }),
+            Outcome::MoreRows(rows) => self.print(|out| self.format.write(rows, false, out)),
             Outcome::Plan(lines) => {
                 self.print(|out| lines.iter().try_for_each(|line| writeln!(out, "{}", printable(line))))
             }
@@ -98,9 +105,7 @@ impl Console {
             }
             Event::Rejected(_) => {}
             Event::Progress(progress) => self.report(progress),
-            Event::Changes { rows, is_snapshot, .. } => {
-                self.print(|out| self.format.write_changes(rows, is_snapshot, out))
-            }
+            Event::Changes { rows, is_snapshot, .. } => self.print(|out| self.format.write(rows, is_snapshot, out)),
             Event::Peeked { origin, weight, row } => {
                 self.say(format_args!("peek {origin}: {weight:+} {}", printable(row)))
             }

@@ -18,13 +18,8 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn write(self, rows: &Rows, out: &mut dyn Write) -> io::Result<()> {
-        self.write_changes(rows, true, out)?;
-        if matches!(self, Self::Table) { writeln!(out) } else { Ok(()) }
-    }
-
-    /// A subscription has one header, however many txids follow it.
-    pub fn write_changes(self, rows: &Rows, with_header: bool, out: &mut dyn Write) -> io::Result<()> {
+    /// A large result, or a subscription, comes in pieces of which only the first has a header.
+    pub fn write(self, rows: &Rows, with_header: bool, out: &mut dyn Write) -> io::Result<()> {
         match self {
             Self::Table => table(rows, with_header, out),
             Self::Csv => csv(rows, with_header, out),

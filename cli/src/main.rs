@@ -4,6 +4,7 @@ mod arguments;
 mod commands;
 mod console;
 mod format;
+mod state;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
         Command::Query(query) => commands::query(query, &console),
         Command::Call(call) => commands::call(call, &console),
         Command::Explain(explain) => commands::explain(explain, &console),
+        Command::State(state) => state::run(state, &console),
         Command::Serve(serve) => commands::serve(serve, &console),
     });
     match outcome.and(console.close()) {

@@ -26,6 +26,9 @@ pub enum Arguments<'a> {
     Values(&'a [ArrayRef]),
 }
 
+/// Takes a query's rows as they come.
+pub(crate) type Emit<'a> = &'a mut dyn FnMut(Batch) -> Result<(), tine_runtime::Failure>;
+
 pub(crate) struct Function {
     name: String,
     parameters: Vec<Column>,
@@ -72,24 +75,25 @@ impl Function {
     }
 
     pub fn call(&self, snapshot: Arc<Snapshot>, clock_us: i64, arguments: Arguments) -> Result<Rows> {
-        Ok(Rows::gather(self.columns.clone(), self.run(snapshot, clock_us, arguments)?, &self.order)?)
+        let mut batches = Vec::new();
+        self.run(snapshot, clock_us, arguments, &mut |batch| {
+            batches.push(batch);
+            Ok(())
+        })?;
+        Ok(Rows::gather(self.columns.clone(), batches, &self.order)?)
     }
 
-    pub fn run(&self, snapshot: Arc<Snapshot>, clock_us: i64, arguments: Arguments) -> Result<Vec<Batch>> {
+    pub fn run(&self, snapshot: Arc<Snapshot>, clock_us: i64, arguments: Arguments, emit: Emit) -> Result<()> {
         let transaction =
             Transaction::new(snapshot.txid(), clock_us, snapshot, self.bind(arguments)?, self.workspace.clone());
         let idle = self.idle.lock().pop();
         let mut bolts = idle.map_or_else(|| self.instantiate(), Ok)?;
-        let mut batches = Vec::new();
-        let rejects = bolts.run(&transaction, |batch| {
-            batches.push(batch);
-            Ok(())
-        })?;
+        let rejects = bolts.run(&transaction, emit)?;
         self.idle.lock().push(bolts);
         match rejects.into_iter().next() {
             Some(reject) if reject.raw == "()" => Err(Error::Failed(reject.reason)),
             Some(reject) => Err(Error::Failed(format!("{}, in the row {}", reject.reason, reject.raw))),
-            None => Ok(batches),
+            None => Ok(()),
         }
     }
 

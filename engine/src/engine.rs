@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 use tine_planner::Kind;
-use tine_state::Store;
 use tine_state::disk::{Disk, Folder};
+use tine_state::{FORMAT_VERSION, Store};
 
-use crate::{Error, Options, Result, Script, Topology};
+use crate::{Error, Options, Result, Rows, Script, Topology};
 
 /// The topology for work that belongs to no script.
 const INTERACTIVE: &str = "tine";
@@ -121,6 +121,39 @@ impl Engine {
             _ if script.names_nothing() => self.topology(INTERACTIVE),
             several => Err(ambiguous("what this names", several.iter().map(|(topology, _)| *topology))),
         }
+    }
+
+    /// A row for each topology: its last txid, the bytes and runs of its state, and the state's format.
+    pub fn info(&self) -> Rows {
+        let names = self.store.topologies();
+        let numbers = names.iter().map(|name| {
+            let snapshot = self.store.ledger(name).snapshot();
+            let usages = || snapshot.state_ids().map(|state| snapshot.usage(state));
+            [
+                snapshot.txid(),
+                usages().map(|usage| usage.bytes).sum(),
+                usages().map(|usage| usage.runs as u64).sum(),
+                FORMAT_VERSION.into(),
+            ]
+        });
+        let numbers: Vec<[u64; 4]> = numbers.collect();
+        Rows::of_text(["topology"], names.into_iter().map(|name| [name]))
+            .with_numbers(["txid", "bytes", "runs", "format"], &numbers)
+    }
+
+    /// Reads every stored byte, and checks it.
+    pub fn verify(&self) -> Result<()> {
+        Ok(self.store.topologies().iter().try_for_each(|name| self.store.ledger(name).snapshot().verify())?)
+    }
+
+    /// Writes each topology, as it is at one txid, to a new file. The topologies may be running.
+    pub fn backup(&self, file: &Path) -> Result<()> {
+        Ok(self.store.backup(file)?)
+    }
+
+    /// Makes a state folder, which must be new or empty, from a backup.
+    pub fn restore(file: &Path, folder: &Path) -> Result<()> {
+        Ok(Store::restore(file, folder)?)
     }
 
     /// Commits what has been read, and stops every topology. Their state can still be queried.

@@ -23,6 +23,7 @@ mod error;
 mod evaluate;
 mod layout;
 mod options;
+mod presenter;
 mod rejects;
 mod row;
 mod rows;

@@ -4,55 +4,24 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, StringViewArray};
 use arrow::datatypes::DataType;
-use tine_planner::plan::{Node, Op, Order, Plan, Traits};
-use tine_planner::{Body, Column, Definition, Kind, Relation};
 use tine_runtime::{Batch, Failure, Reject};
 use tine_state::{Ledger, Txid};
 
 use crate::bolts::CHUNK_ROWS;
 use crate::bolts::keying::Inbox;
-use crate::catalog::{Entry, REJECTS};
+use crate::catalog::REJECTS;
 use crate::layout::Layout;
 
 pub(crate) const NAME: &str = "tine_rejects";
 
-fn types() -> Vec<DataType> {
+pub(crate) const COLUMNS: [&str; 5] = ["origin", "position", "reason", "raw", "txid"];
+
+pub(crate) fn types() -> Vec<DataType> {
     [vec![DataType::Utf8View; 4], vec![DataType::Int64]].concat()
 }
 
-fn layout() -> Layout {
+pub(crate) fn layout() -> Layout {
     Layout::weighted(REJECTS, (0..5).collect(), 5)
-}
-
-pub(crate) fn entry() -> Entry {
-    let columns = ["origin", "position", "reason", "raw", "txid"]
-        .into_iter()
-        .zip(types())
-        .map(|(name, data_type)| Column { name: name.into(), data_type });
-    let node = Node {
-        op: Op::Input,
-        inputs: Vec::new(),
-        types: types(),
-        per_batch: false,
-        mark: None,
-        expiry: Vec::new(),
-        labels: Default::default(),
-    };
-    let traits = Traits { order: vec![Order::ascending(4)], sources: [NAME.into()].into(), ..Traits::default() };
-    let relation = Relation {
-        columns: columns.collect(),
-        traits,
-        plan: Plan { nodes: vec![node], output: 0, watermark: None },
-        feed: None,
-    };
-    let definition = Definition {
-        name: NAME.into(),
-        kind: Kind::Table,
-        text: String::new(),
-        reads: Vec::new(),
-        body: Body::Relation(relation),
-    };
-    Entry { id: 0, definition: Arc::new(definition), layout: Some(layout()), positions: None }
 }
 
 /// Has the rejects commit with `txid`.

@@ -76,6 +76,15 @@ impl Rows {
         Ok(Self { columns, arrays: all.columns, len: all.len })
     }
 
+    pub(crate) fn followed_by(self, rest: Vec<Self>) -> Result<Self, ArrowError> {
+        let columns = self.columns.clone();
+        Self::gather(
+            columns,
+            [self].into_iter().chain(rest).map(|rows| Batch::new(rows.arrays, rows.len)).collect(),
+            &[],
+        )
+    }
+
     pub(crate) fn of_text<const N: usize>(names: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Self {
         let rows: Vec<[String; N]> = rows.into_iter().collect();
         let arrays = (0..N)
@@ -85,6 +94,19 @@ impl Rows {
             arrays: arrays.collect(),
             len: rows.len(),
         }
+    }
+
+    pub(crate) fn with_numbers<const N: usize>(mut self, names: [&str; N], rows: &[[u64; N]]) -> Self {
+        self.columns = self
+            .columns
+            .iter()
+            .cloned()
+            .chain(names.map(|name| Column { name: name.into(), data_type: DataType::UInt64 }))
+            .collect();
+        self.arrays.extend((0..N).map(|column| {
+            Arc::new(arrow::array::UInt64Array::from_iter_values(rows.iter().map(|row| row[column]))) as ArrayRef
+        }));
+        self
     }
 
     pub fn len(&self) -> usize {

@@ -9,8 +9,9 @@ use std::sync::Arc;
 use tine_planner::{Body, Command, Create, Definition, Error, Kind, Planner, Statement};
 use tine_state::Snapshot;
 
+use super::system::is_system;
 use super::{Catalog, Entry, ROWS_NODE, state_id};
-use crate::{Result, rejects, sources};
+use crate::{Result, sources};
 
 pub(crate) struct Draft<'a> {
     pub catalog: Catalog,
@@ -47,7 +48,7 @@ impl<'a> Draft<'a> {
     /// `may_replace` is for a script's statements, which say what a topology should be.
     pub fn create(&mut self, statement: &Statement, create: &Create, may_replace: bool) -> Result<()> {
         let (kind, name) = (create.kind(), create.name.as_str());
-        if name.contains('#') || name == rejects::NAME {
+        if name.contains('#') || is_system(name) {
             return Err(statement.locate(Error::new(format!("the name \"{name}\" is reserved")).about(name)).into());
         }
         match self.catalog.get(kind, name) {
@@ -155,16 +156,23 @@ impl<'a> Draft<'a> {
                     .flat_map(|entry| entry.definition.reads.clone()),
             );
         }
+        if let Some((_, system)) = definition
+            .reads
+            .iter()
+            .find(|(_, input)| is_system(input) && !matches!(definition.body, Body::Expanded { .. }))
+        {
+            return Err(Error::new(format!(
+                "{system} can be queried, but a {} cannot be made from it",
+                definition.kind.name()
+            ))
+            .about(system)
+            .into());
+        }
         if let Body::Sink { options, .. } = &definition.body {
             sources::check_sink(options)?;
         }
         let Some(relation) = definition.relation() else { return Ok(()) };
         relation.feed.as_ref().map(|feed| sources::connector(name, feed)).transpose()?;
-        if relation.plan.relations().any(|input| input == rejects::NAME) {
-            return Err(Error::new("tine_rejects can be queried, but no view can follow it")
-                .about(rejects::NAME)
-                .into());
-        }
         let sizes_its_batches =
             |entry: &&&Arc<Entry>| connector_name(&entry.definition).is_some_and(|connector| connector != "fixed");
         if relation.plan.nodes.iter().any(|node| node.per_batch)

@@ -2,6 +2,7 @@
 
 mod draft;
 mod indexes;
+pub(crate) mod system;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,9 +14,9 @@ use tine_state::{Key, Ledger, Snapshot, StateId, Txid};
 pub(crate) use draft::Draft;
 pub(crate) use indexes::own_state;
 
+use crate::Result;
 use crate::layout::Layout;
 use crate::sources::read_positions;
-use crate::{Result, rejects};
 
 const CATALOG: StateId = StateId(0);
 /// The writes and drops of scripts that have been carried out.
@@ -64,13 +65,14 @@ pub(crate) struct Catalog {
     entries: BTreeMap<u64, Arc<Entry>>,
     pub names: tine_planner::Catalog,
     next_id: u64,
+    system: [Arc<Entry>; 2],
 }
 
 impl Default for Catalog {
     fn default() -> Self {
-        let mut catalog = Self { entries: BTreeMap::new(), names: tine_planner::Catalog::default(), next_id: 1 };
-        catalog.insert(rejects::entry());
-        catalog
+        let (mut names, system) = (tine_planner::Catalog::default(), system::entries());
+        system.iter().for_each(|entry| names.insert(entry.definition.clone()));
+        Self { entries: BTreeMap::new(), names, next_id: 1, system }
     }
 }
 
@@ -145,11 +147,11 @@ impl Catalog {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
-        self.entries.values().filter(|entry| entry.id > 0)
+        self.entries.values()
     }
 
     pub fn get(&self, kind: Kind, name: &str) -> Option<&Arc<Entry>> {
-        self.entries.values().find(|entry| entry.definition.is(kind, name))
+        self.entries.values().chain(&self.system).find(|entry| entry.definition.is(kind, name))
     }
 
     pub fn find(&self, kind: Kind, name: &str) -> Result<&Arc<Entry>> {
@@ -173,12 +175,11 @@ impl Catalog {
         Ok((entry, entry.definition.relation().ok_or_else(no_rows)?))
     }
 
-    pub fn has_id(&self, id: u64) -> bool {
-        self.entries.contains_key(&id)
-    }
-
     pub fn keeps(&self, state: StateId) -> bool {
-        self.has_id(state.0 >> ENTRY_SHIFT) || self.entries.values().any(|entry| entry.positions == Some(state))
+        let owner = state.0 >> ENTRY_SHIFT;
+        owner == 0
+            || self.entries.contains_key(&owner)
+            || self.entries.values().any(|entry| entry.positions == Some(state))
     }
 
     pub fn has_same_entries(&self, other: &Self) -> bool {
@@ -191,7 +192,8 @@ impl Catalog {
             Body::Index { relation: indexed, .. } => indexed == relation,
             _ => entry.definition.is(Kind::Table, relation),
         };
-        let layouts = self.entries.values().rev().filter(arranges).filter_map(|entry| entry.layout.as_ref());
+        let layouts =
+            self.entries.values().rev().chain(&self.system).filter(arranges).filter_map(|entry| entry.layout.as_ref());
         layouts
             .filter_map(|layout| Some((layout.bound_by(columns)?, layout)))
             .max_by_key(|(bound, _)| *bound)

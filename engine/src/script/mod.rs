@@ -17,6 +17,8 @@ pub struct Script {
 /// What a statement gave.
 pub enum Outcome {
     Rows(Rows),
+    /// A large result comes in pieces. This goes on from the last one.
+    MoreRows(Rows),
     /// The lines of an EXPLAIN.
     Plan(Vec<String>),
     /// The number of rows that were inserted, updated or deleted.
@@ -57,12 +59,21 @@ impl Script {
 impl Topology {
     /// Carries out SQL or pipelines at once, as at a prompt: queries see the last commit, and wait for nothing.
     pub fn execute(&self, text: &str) -> Result<Vec<Outcome>> {
-        let mut outcomes = Vec::new();
-        self.execute_script(&Script::parse("query", text, &Parameters::new())?, |outcome| outcomes.push(outcome))
-            .map(|()| outcomes)
+        let mut pieces: Vec<(Outcome, Vec<Rows>)> = Vec::new();
+        self.execute_script(&Script::parse("query", text, &Parameters::new())?, |outcome| {
+            match (outcome, pieces.last_mut()) {
+                (Outcome::MoreRows(more), Some((_, rest))) => rest.push(more),
+                (outcome, _) => pieces.push((outcome, Vec::new())),
+            }
+        })?;
+        let whole = |(first, rest): (Outcome, Vec<Rows>)| match first {
+            Outcome::Rows(rows) => Ok(Outcome::Rows(rows.followed_by(rest)?)),
+            other => Ok(other),
+        };
+        pieces.into_iter().map(whole).collect()
     }
 
-    /// Like [`execute`](Self::execute), handing over each outcome as it comes.
+    /// Like [`execute`](Self::execute), handing over each outcome as it comes, and a large result in pieces.
     pub fn execute_script(&self, script: &Script, mut show: impl FnMut(Outcome)) -> Result<()> {
         Runner::new(self, script, Manner::Prompt, &mut show)?.run()
     }

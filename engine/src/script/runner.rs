@@ -7,7 +7,7 @@ use tine_planner::{Command, Kind, Planner, Query, Select, Statement, written_tab
 use super::history::History;
 use super::{Outcome, Script};
 use crate::catalog::{Catalog, Draft};
-use crate::{Arguments, Error, Event, Result, Rows, Topology};
+use crate::{Arguments, Error, Event, Result, Topology};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Manner {
@@ -199,16 +199,26 @@ impl<'a> Runner<'a> {
             }
             _ if self.manner == Manner::Submit => None,
             Command::Subscribe(view) => topology.subscribe(view).map(|()| None)?,
-            Command::Select(select) => Some(Outcome::Rows(self.select(statement, select, catalog)?)),
+            Command::Select(select) => self.select(statement, select, catalog).map(|()| None)?,
             Command::Call { function, arguments } => {
-                let given =
-                    arguments.as_ref().map(|arguments| self.select(statement, arguments, catalog)).transpose()?;
+                let mut given = Vec::new();
+                if let Some(arguments) = arguments {
+                    let keep = &mut |outcome| {
+                        if let Outcome::Rows(row) = outcome {
+                            given = row.arrays
+                        }
+                    };
+                    topology.select(
+                        catalog,
+                        topology.view().1,
+                        Planner::new(&catalog.names, statement).select(arguments, catalog)?,
+                        keep,
+                    )?;
+                }
                 if let tine_planner::Body::Drpc { query, .. } = &catalog.find(Kind::Drpc, function)?.definition.body {
                     self.await_input(catalog, query.plan.relations())?;
                 }
-                Some(Outcome::Rows(
-                    topology.call(function, Arguments::Values(given.as_ref().map_or(&[], |row| &row.arrays)))?,
-                ))
+                Some(Outcome::Rows(topology.call(function, Arguments::Values(&given))?))
             }
             Command::Explain(command) => {
                 Some(Outcome::Plan(topology.explain(catalog, &statement.with_command(Command::clone(command)))?))
@@ -238,11 +248,11 @@ impl<'a> Runner<'a> {
         self.topology.write(plan, table_id.and_then(|id| self.history.write_record(position, id)))
     }
 
-    fn select(&mut self, statement: &Statement, select: &Select, catalog: &Catalog) -> Result<Rows> {
+    fn select(&mut self, statement: &Statement, select: &Select, catalog: &Catalog) -> Result<()> {
         let name = statement.answer_name();
         if self.manner == Manner::Run && catalog.get(Kind::Table, &name).is_some() {
             self.await_input(catalog, [name.as_str()])?;
-            return self.topology.kept_answer(&name);
+            return self.topology.kept_answer(&name, self.show);
         }
         let (planner, listener) = (Planner::new(&catalog.names, statement), self.topology.options().listener);
         let query: Query = planner.select(select, catalog)?;
@@ -254,9 +264,9 @@ impl<'a> Runner<'a> {
         } else {
             Planner::new(&published.catalog.names, statement).select(select, &published.catalog)?
         };
-        let (rows, rejects) = self.topology.answer(&published.catalog, snapshot, query)?;
+        let rejects = self.topology.select(&published.catalog, snapshot, query, self.show)?;
         rejects.iter().for_each(|reject| listener(Event::Rejected(reject)));
-        Ok(rows)
+        Ok(())
     }
 
     /// In a run, waits for the finite sources; and if an endless one feeds `relations`, for the interrupt.

@@ -152,8 +152,12 @@ impl Topology {
         dataflow.stop()?;
         let (published, snapshot) = self.view();
         let (entry, relation) = published.catalog.relation(view)?;
-        let rows =
-            change_rows(&relation.columns, snapshot.txid(), super::query::stored_rows(entry, relation, &snapshot)?)?;
+        let mut batches = Vec::new();
+        super::query::stored_rows(entry, relation, &snapshot, &mut |batch| {
+            batches.push(batch);
+            Ok(())
+        })?;
+        let rows = change_rows(&relation.columns, snapshot.txid(), batches)?;
         (self.options().listener)(Event::Changes { view, rows: &rows, is_snapshot: true });
         if dataflow.watched.iter().all(|known| known != view) {
             dataflow.watched.push(view.into());

@@ -2,6 +2,7 @@
 
 mod change;
 mod dataflow;
+mod edit;
 mod inspect;
 mod query;
 mod writes;

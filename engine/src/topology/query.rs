@@ -3,69 +3,63 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use tine_planner::plan::Order;
-use tine_planner::{Body, Column, Definition, Kind, Query, Relation};
-use tine_runtime::{Batch, Positions, Reject, Spout};
-use tine_state::{Snapshot, Store};
+use tine_planner::{Body, Definition, Kind, Query, Relation};
+use tine_runtime::{Positions, Reject, Spout};
+use tine_state::{Snapshot, Store, Workspace};
 
 use super::Topology;
 use super::change::fill;
 use crate::bolts::read::Scan;
-use crate::call::Function;
+use crate::call::{Emit, Function};
 use crate::catalog::{Catalog, Entry};
+use crate::presenter::Presenter;
 use crate::wiring::{Idle, Purpose, column_types};
-use crate::{Arguments, Error, Result, Rows};
+use crate::{Arguments, Error, Outcome, Result};
 
-/// Stored rows are in the order of their hashes. Results up to this size are sorted, to be easier to read.
-const TIDIED_ROWS_MAX: usize = 100_000;
-
-pub(super) fn stored_rows(entry: &Entry, relation: &Relation, snapshot: &Snapshot) -> Result<Vec<Batch>> {
-    let mut batches = Vec::new();
-    if let Some(layout) = entry.layout.clone() {
-        Scan { layout, types: column_types(relation), wanted: column_types(relation) }.read(
-            snapshot,
-            0..=u64::MAX,
-            |batch| {
-                batches.push(batch);
-                Ok(())
-            },
-        )?;
-    }
-    Ok(batches)
-}
-
-fn present(columns: &[Column], batches: Vec<Batch>, order: &[Order], is_stored: bool) -> Result<Rows> {
-    let is_tidied =
-        is_stored && order.is_empty() && batches.iter().map(|batch| batch.len).sum::<usize>() <= TIDIED_ROWS_MAX;
-    let first =
-        columns.iter().position(|column| !column.data_type.is_nested()).filter(|_| is_tidied).map(Order::ascending);
-    Ok(Rows::gather(columns.into(), batches, &[order, first.as_slice()].concat())?)
+pub(super) fn stored_rows(entry: &Entry, relation: &Relation, snapshot: &Snapshot, emit: Emit) -> Result<()> {
+    let Some(layout) = entry.layout.clone() else { return Ok(()) };
+    Ok(Scan { layout, types: column_types(relation), wanted: column_types(relation) }.read(
+        snapshot,
+        0..=u64::MAX,
+        emit,
+    )?)
 }
 
 impl Topology {
-    /// The query's rows at one txid, and the records of any source that it could not read.
-    pub(crate) fn answer(
+    pub(super) fn workspace(&self) -> Workspace {
+        self.ledger.workspace(self.options().settings().bolt_bytes_max)
+    }
+
+    /// Shows the query's rows, and gives the records of any source that it could not read.
+    pub(crate) fn select(
         &self,
         catalog: &Catalog,
         snapshot: Arc<Snapshot>,
         query: Query,
-    ) -> Result<(Rows, Vec<Reject>)> {
+        show: &mut dyn FnMut(Outcome),
+    ) -> Result<Vec<Reject>> {
+        let is_stored = query.plan.relations().next().is_some();
+        let mut presenter = Presenter::new(&query.columns, &query.order, is_stored, self.workspace(), show);
+        let rejects = self.answer(catalog, snapshot, query, &mut |batch| presenter.push(batch))?;
+        Ok(presenter.finish().map(|()| rejects)?)
+    }
+
+    /// The query's rows at one txid, in no order. Gives the records of any source that it could not read.
+    pub(super) fn answer(
+        &self,
+        catalog: &Catalog,
+        snapshot: Arc<Snapshot>,
+        query: Query,
+        emit: Emit,
+    ) -> Result<Vec<Reject>> {
         let options = self.options();
         let is_source =
             |name: &str| catalog.get(Kind::Source, name).is_some_and(|entry| entry.definition.kind == Kind::Source);
         if !query.plan.relations().any(is_source) {
-            let batches = Function::new(&self.ledger, catalog, &options, "the query", &[], &query)?.run(
-                snapshot,
-                (options.clock)(),
-                Arguments::Values(&[]),
-            )?;
-            return Ok((
-                present(&query.columns, batches, &query.order, query.plan.relations().next().is_some())?,
-                Vec::new(),
-            ));
+            let function = Function::new(&self.ledger, catalog, &options, "the query", &[], &query)?;
+            return function.run(snapshot, (options.clock)(), Arguments::Values(&[]), emit).map(|()| Vec::new());
         }
         // A source's rows are not kept, so it is read from its start, into a view that lasts as long as this call.
-        let (columns, order) = (query.columns.clone(), query.order.clone());
         let relation = Relation::from(query);
         let definition = Definition {
             name: "select#".into(),
@@ -81,15 +75,18 @@ impl Topology {
         let ledger = store.ledger(&self.name);
         let purpose = Purpose::Backfill { first_new: entry.id, without_history: &HashSet::new(), snapshot };
         let rejects = fill(&catalog, purpose, open, &ledger, &options)?;
-        Ok((present(&columns, stored_rows(&entry, &relation, &ledger.snapshot())?, &order, true)?, rejects))
+        stored_rows(&entry, &relation, &ledger.snapshot(), emit).map(|()| rejects)
     }
 
-    /// What the view that a script's SELECT made holds.
-    pub(crate) fn kept_answer(&self, name: &str) -> Result<Rows> {
+    /// Shows what the view that a script's SELECT made holds.
+    pub(crate) fn kept_answer(&self, name: &str, show: &mut dyn FnMut(Outcome)) -> Result<()> {
         let (published, snapshot) = self.view();
         let (entry, relation) = published.catalog.relation(name)?;
         let shown = relation.columns.iter().take_while(|column| !column.name.is_empty()).count();
-        present(&relation.columns[..shown], stored_rows(entry, relation, &snapshot)?, &relation.traits.order, true)
+        let mut presenter =
+            Presenter::new(&relation.columns[..shown], &relation.traits.order, true, self.workspace(), show);
+        stored_rows(entry, relation, &snapshot, &mut |batch| presenter.push(batch))?;
+        Ok(presenter.finish()?)
     }
 }
 

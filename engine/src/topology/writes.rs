@@ -1,21 +1,18 @@
 //! INSERT, UPDATE and DELETE. Each statement is one split of its table's spout, so it commits whole.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
-use arrow::array::Array;
 use crossbeam_channel::{RecvTimeoutError, Sender, bounded};
 use parking_lot::Mutex;
-use tine_planner::{Feed, Relation, Write, WriteKind};
-use tine_runtime::{Backlog, Batch, Cut, Failure, Next, Output, Reject, Split, Spout, Waker};
-use tine_state::{Key, Snapshot, Txid};
+use tine_planner::Write;
+use tine_runtime::{Backlog, Batch, Cut, Failure, Next, Output, Reject, Split, Spout, Waiting, Waker};
+use tine_state::Txid;
 
 use super::dataflow::GLANCE;
+use super::edit::Edit;
 use super::{Done, Topology};
 use crate::bolts::CHUNK_ROWS;
-use crate::catalog::Entry;
-use crate::evaluate::{conform, row_text};
-use crate::row::Codec;
 use crate::{Error, Result};
 
 struct Request {
@@ -25,7 +22,7 @@ struct Request {
 }
 
 struct Rows {
-    batches: Vec<Batch>,
+    batches: Vec<Waiting>,
     rejects: Vec<Reject>,
 }
 
@@ -89,7 +86,7 @@ impl Split for Rows {
         let chunks = |batch: Batch| {
             (0..batch.len).step_by(CHUNK_ROWS).map(move |start| batch.slice(start, CHUNK_ROWS.min(batch.len - start)))
         };
-        self.batches.into_iter().flat_map(chunks).try_for_each(|chunk| out.emit(chunk))
+        self.batches.into_iter().try_for_each(|batch| chunks(batch.into_batch()?).try_for_each(|chunk| out.emit(chunk)))
     }
 }
 
@@ -117,23 +114,15 @@ impl Topology {
         };
         let (entry, relation) = published.catalog.relation(&write.table)?;
         let feed = relation.feed.as_ref().ok_or_else(|| Failure::from("only a table can be written"))?;
-        let (found, rejects) = self.answer(&published.catalog, snapshot.clone(), write.query)?;
-        let columns = found
-            .arrays
-            .iter()
-            .zip(feed.columns.iter().cycle())
-            .map(|(values, input)| conform(values.clone(), &input.data_type));
-        let mut columns = columns.collect::<Result<Vec<_>, _>>()?;
-        let new = (write.kind != WriteKind::Delete)
-            .then(|| Batch::new(columns.split_off(columns.len() - feed.columns.len()), found.len()));
-        let old = (write.kind != WriteKind::Insert).then(|| Batch::weighted(columns, vec![-1; found.len()]));
-        new.iter().try_for_each(|new| check_nulls(feed, new))?;
-        old.as_ref()
-            .zip(new.as_ref())
-            .map(|(old, new)| check_keys(entry, relation, feed, [old, new], &snapshot))
-            .transpose()?;
-        self.submit(&write.table, Rows { batches: old.into_iter().chain(new).collect(), rejects }, done)?;
-        Ok(found.len())
+        let mut edit = Edit::new(entry, relation, feed, write.kind, self.workspace())?;
+        let mut refusal = None;
+        let rejects = self.answer(&published.catalog, snapshot.clone(), write.query, &mut |batch| {
+            refusal = refusal.take().or_else(|| edit.push(&batch).err());
+            Ok(())
+        })?;
+        refusal.map_or(Ok(()), Err)?;
+        let (batches, count) = edit.finish(&snapshot)?;
+        self.submit(&write.table, Rows { batches, rejects }, done).map(|_| count)
     }
 
     fn submit(&self, table: &str, rows: Rows, done: Option<Done>) -> Result<Txid> {
@@ -155,46 +144,4 @@ impl Topology {
             }
         }
     }
-}
-
-fn check_nulls(feed: &Feed, rows: &Batch) -> Result<()> {
-    for (input, values) in feed.columns.iter().zip(&rows.columns).filter(|(input, _)| input.not_null) {
-        if let Some(row) = (0..rows.len).find(|&row| values.is_null(row)) {
-            return Err(Error::Failed(format!(
-                "column \"{}\" cannot be NULL, as it is in the row {}",
-                input.name,
-                row_text(rows, row)
-            )));
-        }
-    }
-    Ok(())
-}
-
-/// An INSERT means to replace the row with its key. An UPDATE that did so would lose a row by accident.
-fn check_keys(
-    entry: &Entry,
-    relation: &Relation,
-    feed: &Feed,
-    [old, new]: [&Batch; 2],
-    snapshot: &Snapshot,
-) -> Result<()> {
-    let Some(layout) = entry.layout.as_ref().filter(|layout| layout.value.is_some()) else { return Ok(()) };
-    let written = |&column: &usize| feed.columns.iter().position(|input| input.name == relation.columns[column].name);
-    let Some(key) = layout.key.iter().map(written).collect::<Option<Vec<_>>>() else { return Ok(()) };
-    let codec = Codec::new(&feed.columns.iter().map(|input| input.data_type.clone()).collect::<Vec<_>>(), key.clone())?;
-    let (old_keys, new_keys) = (codec.encode(&old.columns, old.len)?, codec.encode(&new.columns, new.len)?);
-    if old_keys.bytes == new_keys.bytes {
-        return Ok(());
-    }
-    let (freed, mut taken, mut stored): (HashSet<&[u8]>, _, _) =
-        (old_keys.iter().collect(), HashSet::new(), snapshot.reader(layout.state));
-    for (row, bytes) in new_keys.iter().enumerate() {
-        if !taken.insert(bytes) || (!freed.contains(bytes) && stored.get(Key::new(bytes), &[])?.is_some()) {
-            return Err(Error::Failed(format!(
-                "two rows would have the primary key {}",
-                row_text(&new.project(&key), row)
-            )));
-        }
-    }
-    Ok(())
 }

@@ -5,11 +5,12 @@ use std::collections::HashMap;
 use tine_planner::Kind;
 use tine_planner::plan::{Node, Op};
 use tine_runtime::{Backlog, Cut, Failure, Grouping, Next, NodeId, Spout, Waker};
-use tine_state::Txid;
+use tine_state::{StateId, Txid};
 
 use super::{Subject, Wiring};
 use crate::bolts::aggregate::accumulates;
 use crate::catalog::Catalog;
+use crate::catalog::system::Holder;
 
 #[derive(Clone)]
 pub(super) struct Step {
@@ -18,6 +19,7 @@ pub(super) struct Step {
     pub line: String,
     pub inputs: Vec<(NodeId, Grouping)>,
     pub state: Option<String>,
+    pub state_ids: Vec<StateId>,
     pub is_spout: bool,
     /// It only prepares another bolt's input, and is shown as part of that one.
     pub is_helper: bool,
@@ -30,7 +32,16 @@ impl Step {
             Some((relation, _)) => format!("an index on {relation}"),
             None => owner.into(),
         };
-        Self { id: None, owner, line: line.into(), inputs, state: None, is_spout: false, is_helper: false }
+        Self {
+            id: None,
+            owner,
+            line: line.into(),
+            inputs,
+            state: None,
+            state_ids: Vec::new(),
+            is_spout: false,
+            is_helper: false,
+        }
     }
 
     pub fn keeping(self, state: &str) -> Self {
@@ -83,6 +94,15 @@ fn state(node: &Node) -> Option<String> {
         _ => "nothing bounds it",
     };
     Some(format!("{what}; {bound}"))
+}
+
+/// The operators that keep rows, for `tine_state`.
+pub(super) fn holders(catalog: &Catalog, options: &crate::Options) -> crate::Result<Vec<Holder>> {
+    let open = &mut |_: &_, _: &_| Ok((Box::new(Idle) as _, None));
+    let mut wiring = Wiring::new(catalog, options, super::Purpose::Live, open);
+    wiring.relations(&[])?;
+    let keeping = wiring.steps.into_iter().filter(|step| step.state.is_some() && !step.state_ids.is_empty());
+    Ok(keeping.map(|step| (step.owner, step.line, step.state_ids)).collect())
 }
 
 impl Wiring<'_> {

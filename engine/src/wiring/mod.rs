@@ -276,9 +276,10 @@ impl<'a> Wiring<'a> {
         states: Vec<Option<StateId>>,
         build: impl Fn() -> Result<B, Failure> + Send + Sync + 'static,
     ) -> NodeId {
+        let state_ids = states.iter().flatten().copied().collect();
         let spec = BoltSpec { inputs: step.inputs.clone(), states, build: Arc::new(move || Ok(Box::new(build()?))) };
         let id = self.topology.add_bolt(format!("bolt \"{}\" of {}", step.line, step.owner), spec);
-        self.steps.push(Step { id: Some(id), ..step });
+        self.steps.push(Step { id: Some(id), state_ids, ..step });
         id
     }
 }

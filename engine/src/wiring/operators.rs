@@ -7,7 +7,7 @@ use tine_planner::plan::{self, Node, Op, Order};
 use tine_runtime::{Bolt, Failure, Grouping, NodeId};
 use tine_state::StateId;
 
-use super::explain::{Step, describe};
+use super::explain::{Step, describe, holders};
 use super::{Purpose, Subject, Wiring, column_types};
 use crate::bolts::aggregate::{Combine, Merge, Shape};
 use crate::bolts::as_of::AsOf;
@@ -22,7 +22,7 @@ use crate::bolts::store::Upsert;
 use crate::bolts::timer::{Timer, queueing};
 use crate::bolts::top_n::{TopN, Window, shortlist};
 use crate::bolts::watermark::{Advance, Clock, DropLate, Earliest, Greatest, SourceTiming, Watermark};
-use crate::catalog::{own_state, state_id};
+use crate::catalog::{own_state, state_id, system};
 use crate::layout::Layout;
 use crate::row::Codec;
 use crate::{Result, sources};
@@ -262,6 +262,16 @@ impl<'a> Wiring<'a> {
                 let scan =
                     Scan { layout: layout.clone(), types: column_types(relation), wanted: site.node.types.clone() };
                 Ok(self.local(site, 0, move || Ok(scan.clone())))
+            }
+            (Purpose::Call, None) if name == system::STATE => {
+                let (holders, counts) = (holders(self.catalog, self.options)?, !site.node.types[2].is_null());
+                let start = self.bolt(site.step.clone(), vec![None], || Ok(Constant::new(&[], 1)));
+                Ok(self.bolt(site.step.helper(start), Vec::new(), move || {
+                    let holders = holders.clone();
+                    Ok(stateless::each(move |_, out| {
+                        out.emit(system::state_rows(&holders, &out.transaction().snapshot, counts)?)
+                    }))
+                }))
             }
             // Stored rows are always read, since they can be retracted later.
             (_, None) if self.skips_history(site.subject) => Ok(self.nothing(site.subject.name)),
