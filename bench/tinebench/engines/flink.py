@@ -6,7 +6,7 @@ the query on a sample, which checks the query and warms the JIT. Its time on emp
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tinebench import cache, process, sql
@@ -47,9 +47,10 @@ class Job:
     empty: str
     sample: str
     check: Callable[[Path], None] | None
+    settings: Mapping[str, str] = field(default_factory=dict)
 
     def version(self) -> str:
-        settings = {**SETTINGS, **CHECKPOINTING}
+        settings = {**SETTINGS, **self.settings, **CHECKPOINTING}
         return cache.digest(self.full, str(settings), *JVM_OPTIONS, cache.pins("flink").read_text())
 
 
@@ -60,7 +61,7 @@ def measure(job: Job, stem: Path, runs: int) -> Measurement:
 
     def write(name: str, script: str, extra: Mapping[str, str]) -> Path:
         file = Path(f"{stem}_flink_{name}.sql")
-        settings = {**SETTINGS, **extra}
+        settings = {**SETTINGS, **job.settings, **extra}
         file.write_text(sql.script(*(f"SET {key} = {value}" for key, value in settings.items())) + script)
         return file
 

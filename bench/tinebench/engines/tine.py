@@ -2,10 +2,14 @@
 
 import json
 import subprocess
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
 from pathlib import Path
 
 from tinebench import cache, process
 from tinebench.measurement import Measurement
+
+POLL_SECONDS = 0.02
 
 
 def build() -> Path:
@@ -39,6 +43,16 @@ class Tine:
         usages = [self.run_afresh(script, *options) for _ in range(self._runs)]
         peak_bytes = max(usage.peak_bytes for usage in usages)
         return Measurement([usage.seconds for usage in usages], peak_bytes, cache.disk_bytes(self.state))
+
+    def measure_with_peak_disk(self, script: Path, *options: str) -> Measurement:
+        cache.remove(self.state)
+        state_bytes = 0
+        with ThreadPoolExecutor() as threads:
+            running = threads.submit(self.measure, script, *options)
+            while not running.done():
+                wait([running], POLL_SECONDS)
+                state_bytes = max(state_bytes, cache.disk_bytes(self.state))
+        return replace(running.result(), state_bytes=state_bytes)
 
     def query(self, query: str) -> Path:
         """A CSV file of the query's rows, which the next query overwrites."""

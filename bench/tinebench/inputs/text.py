@@ -84,3 +84,16 @@ def keys(count: int) -> Path:
             file.writelines(f"{key(number)}\n" * key_occurrences(number) for number in range(count))
 
     return made_once(f"inputs/keys-{count}", fill) / "keys.txt"
+
+
+def random_keys(count: int) -> Path:
+    """Random 64-bit numbers in hex, one a line, in two files."""
+
+    def fill(folder: Path) -> None:
+        rng = random.Random(0)
+        with (folder / "0.txt").open("w") as even, (folder / "1.txt").open("w") as odd:
+            for step, written in enumerate(range(0, count, WORDS_PER_WRITE)):
+                digits = rng.randbytes(8 * min(WORDS_PER_WRITE, count - written)).hex("\n", 8)
+                (odd if step % 2 else even).write(digits + "\n")
+
+    return made_once(f"inputs/random-keys-{count}", fill)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tinebench.bench import Bench
-from tinebench.suites import flat, lookup, nexmark, tfidf, tpch, update, wordcount
+from tinebench.suites import flat, lookup, memory, nexmark, tfidf, tpch, update, wordcount
 
 SUITES: dict[str, Callable[[Bench], None]] = {
     "wordcount": wordcount.run,
@@ -13,4 +13,5 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "tpch": tpch.run,
     "update": update.run,
     "flat": flat.run,
+    "memory": memory.run,
 }

@@ -1,10 +1,8 @@
 """A windowed query into a blackhole needs no more memory or disk when its input is ten times as long."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import replace
 
-from tinebench import cache, report
+from tinebench import report
 from tinebench.bench import Bench
 from tinebench.engines.tine import Tine
 from tinebench.inputs import nexmark
@@ -17,7 +15,6 @@ LONG_EVENTS = 10_000_000
 GROWTH_MAX = 1.5
 # The store grows by whole segments, so the ratio of two smaller sizes says nothing.
 SIZE_FLOOR_BYTES = 16 * report.MB
-POLL_SECONDS = 0.02
 
 
 def run(bench: Bench) -> None:
@@ -39,14 +36,7 @@ def _measure(bench: Bench, tine: Tine, name: str, events: int) -> Measurement:
     """Watches the state folder meanwhile: the end of the input closes every window, which would hide its growth."""
     case = f"{name}_{events}"
     script = bench.script(case, nexmark.tine_blackhole(name, events))
-    cache.remove(tine.state)
-    state_bytes = 0
-    with ThreadPoolExecutor() as threads:
-        running = threads.submit(tine.measure, script, "--drain")
-        while not running.done():
-            wait([running], POLL_SECONDS)
-            state_bytes = max(state_bytes, cache.disk_bytes(tine.state))
-    return bench.record(case, "tine", replace(running.result(), state_bytes=state_bytes))
+    return bench.record(case, "tine", tine.measure_with_peak_disk(script, "--drain"))
 
 
 def _row(label: str, sizes_bytes: Sequence[int]) -> list[str]:

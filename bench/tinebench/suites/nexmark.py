@@ -59,7 +59,7 @@ def _blackhole_case(bench: Bench, name: str, events: int) -> Case:
     tine = _measure_tine(bench, f"{name}_blackhole", nexmark.tine_blackhole(name, events))
     if name in NOT_IN_FLINK:
         return Case(name, tine)
-    return Case(name, tine, flink=bench.flink(name, partial(_flink_job, name, events), by_default=True))
+    return Case(name, tine, flink=bench.flink(name, partial(flink_job, name, events), by_default=True))
 
 
 def _view_case(bench: Bench, name: str, events: int) -> Case:
@@ -74,7 +74,7 @@ def _measure_tine(bench: Bench, case: str, script: str) -> Measurement | None:
     return bench.record(case, "tine", bench.tine.measure(file, "--drain")) if bench.tine else None
 
 
-def _flink_job(name: str, events: int) -> flink.Job:
+def flink_job(name: str, events: int) -> flink.Job:
     return flink.Job(
         full=nexmark.flink_query(name, events),
         empty=nexmark.flink_query(name, 0),
