@@ -15,7 +15,7 @@ use datafusion_common::{DataFusionError, ScalarValue, internal_datafusion_err};
 use datafusion_physical_expr::expressions as physical;
 use datafusion_physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use tine_planner::functions;
-use tine_planner::plan::{Expr, Func};
+use tine_planner::plan::{Binary, Expr, Func};
 use tine_runtime::{Batch, Collector, Failure, Reject, Transaction};
 
 type Result<T, E = DataFusionError> = std::result::Result<T, E>;
@@ -103,6 +103,9 @@ pub(crate) fn compile(expr: &Expr, leaves: &[Expr], schema: &Schema) -> Result<A
     let mut operands = operands.iter().map(|operand| compile(operand, leaves, schema)).collect::<Result<Vec<_>>>()?;
     match func {
         Func::Binary(operator) => {
+            if let Some(length) = fixed_step(*operator, &operands, schema) {
+                operands[1] = physical::lit(ScalarValue::DurationMicrosecond(Some(length)));
+            }
             // Pairing neighbours keeps a chain of ORs shallow.
             while operands.len() > 1 {
                 let pair = |pair: &[Arc<dyn PhysicalExpr>]| match pair {
@@ -134,6 +137,18 @@ pub(crate) fn compile(expr: &Expr, leaves: &[Expr], schema: &Schema) -> Result<A
             Ok(Arc::new(ScalarFunctionExpr::try_new(function, operands, schema, functions::options().clone())?))
         }
     }
+}
+
+/// In UTC, an interval without months is a fixed length, and adding it needs no calendar.
+fn fixed_step(operator: Binary, operands: &[Arc<dyn PhysicalExpr>], schema: &Schema) -> Option<i64> {
+    let ([time, step], Binary::Plus | Binary::Minus) = (operands, operator) else { return None };
+    let ScalarValue::IntervalMonthDayNano(Some(step)) = step.downcast_ref::<physical::Literal>()?.value() else {
+        return None;
+    };
+    let is_fixed = step.months == 0
+        && step.nanoseconds % 1000 == 0
+        && [false, true].map(functions::timestamp_type).contains(&time.data_type(schema).ok()?);
+    is_fixed.then(|| i64::from(step.days).checked_mul(86_400_000_000)?.checked_add(step.nanoseconds / 1000))?
 }
 
 /// What went wrong, without DataFusion's and Arrow's wrapping.

@@ -53,7 +53,7 @@ pub(crate) fn row_of<'a>(entry: &Entry<'a>) -> Option<[&'a [u8]; 3]> {
 pub(crate) fn frame_value<'a>(buffer: &'a mut Vec<u8>, shown: Option<&[u8]>) -> &'a mut Vec<u8> {
     buffer.clear();
     varint::write(buffer, shown.map_or(0, |shown| shown.len() as u64 + 1));
-    buffer.extend_from_slice(shown.unwrap_or_default());
+    tine_state::short::append(buffer, shown.unwrap_or_default());
     buffer
 }
 

@@ -72,8 +72,8 @@ impl Default for Options {
 
 impl Options {
     pub(crate) fn settings(&self) -> Settings {
-        // Up to three txids are under way, and each is held about twice: as input, and as the runs made from it.
-        let batch_bytes_max = (self.memory_bytes / 8).min(self.workers as u64 * (48 << 20)) as usize;
+        // One txid is read while another finishes, and finishing takes as much again.
+        let batch_bytes_max = (self.memory_bytes / 6) as usize;
         Settings {
             workers: self.workers,
             batch_time_max: self.batch_time,

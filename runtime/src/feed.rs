@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
@@ -14,6 +14,7 @@ use timely::scheduling::SyncActivator;
 use tine_state::{Ledger, Txid};
 
 use crate::graph::Outcome;
+use crate::pace::Pace;
 use crate::spout_set::{PositionEdits, SpoutSet, Turn};
 use crate::{Error, Reject, Settings, Transaction, Waker};
 
@@ -42,6 +43,9 @@ pub(crate) struct Line {
     /// When to run a txid even without input.
     pub wake_at_us: Option<i64>,
     clock_us: i64,
+    pace: Pace,
+    /// What the open txid may exchange before it is cut.
+    budget_bytes: usize,
     pub phase: Phase,
 }
 
@@ -57,6 +61,7 @@ pub(crate) struct Pending {
     pub transaction: Arc<Transaction>,
     /// When it was opened, until it is cut.
     open_since: Option<Instant>,
+    exchanged_at_cut: usize,
     pub unsealed: usize,
     pub positions: PositionEdits,
     pub rejects: Vec<Reject>,
@@ -79,6 +84,8 @@ impl Feed {
             committed: ledger.snapshot().txid(),
             wake_at_us: settings.starts_with_txid.then_some(i64::MIN),
             clock_us: i64::MIN,
+            pace: Pace::new(&settings),
+            budget_bytes: 0,
             phase: Phase::Running,
         };
         Self {
@@ -107,7 +114,8 @@ impl Feed {
         let Some(open_since) = open_since else { return Ok(Work::Finish(transaction)) };
         let may_grow = matches!(line.phase, Phase::Running)
             && open_since.elapsed() < self.settings.batch_time_max
-            && transaction.bytes() < self.settings.batch_bytes_max;
+            && transaction.bytes() < self.settings.batch_bytes_max
+            && transaction.exchanged_bytes.load(Relaxed) < line.budget_bytes;
         if may_grow && let Some(turn) = line.spouts.next_split(&self.waker)? {
             return Ok(Work::Read(transaction, turn));
         }
@@ -131,9 +139,11 @@ impl Feed {
         let workspace = self.ledger.workspace(self.settings.bolt_bytes_max);
         let transaction =
             Arc::new(Transaction::new(txid, line.clock_us, self.ledger.snapshot(), Vec::new(), workspace));
+        line.budget_bytes = line.pace.budget_bytes(&transaction.snapshot);
         line.pending.push_back(Pending {
             transaction: transaction.clone(),
             open_since: Some(Instant::now()),
+            exchanged_at_cut: 0,
             unsealed: self.seals_per_txid,
             positions: Vec::new(),
             rejects: Vec::new(),
@@ -156,6 +166,7 @@ impl Feed {
         transaction.spouts.get_or_init(|| batches);
         if let Some(pending) = line.find(transaction.txid) {
             (pending.open_since, pending.positions) = (None, positions);
+            pending.exchanged_at_cut = transaction.exchanged_bytes.load(Relaxed);
         }
         Ok(Work::Finish(transaction))
     }
@@ -172,6 +183,8 @@ impl Feed {
         pending.wake_at_us = pending.wake_at_us.into_iter().chain(outcome.wake_at_us).min();
         pending.unsealed -= 1;
         if pending.unsealed == 0 {
+            let (at_cut, in_all) = (pending.exchanged_at_cut, pending.transaction.exchanged_bytes.load(Relaxed));
+            line.pace.learn(at_cut, in_all);
             self.sealed.notify_one();
         }
     }

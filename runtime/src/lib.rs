@@ -13,6 +13,7 @@ mod executor;
 mod feed;
 mod graph;
 mod grouping;
+mod pace;
 mod parcel;
 mod spooled;
 mod spout;

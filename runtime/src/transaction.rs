@@ -29,6 +29,8 @@ pub struct Transaction {
     /// The bytes that bolts hold for this txid, and those on their way between stages.
     pub(crate) held_bytes: AtomicIsize,
     pub(crate) travelling_bytes: AtomicUsize,
+    /// All that has been sent to stateful bolts so far.
+    pub(crate) exchanged_bytes: AtomicUsize,
 }
 
 /// One spout's part in a txid.
@@ -58,6 +60,7 @@ impl Transaction {
             spouts: OnceLock::new(),
             held_bytes: 0.into(),
             travelling_bytes: 0.into(),
+            exchanged_bytes: 0.into(),
         }
     }
 

@@ -120,6 +120,9 @@ impl Stage {
             let capability = capability.as_ref().expect("a stage holds its capabilities from the start");
             let mut session = output.activate();
             for (to, batch) in grouping.route(batch, worker, workers, *sent)? {
+                if *grouping != Grouping::Local {
+                    transaction.exchanged_bytes.fetch_add(batch.bytes(), Relaxed);
+                }
                 // A bolt that finishes can emit any amount before this worker gets to deliver it.
                 let rows = if transaction.travelling_bytes.load(Relaxed) / workers > transaction.workspace.bytes_max {
                     let made = spool.take().map_or_else(|| transaction.workspace.spool().map(Arc::new), Ok)?;

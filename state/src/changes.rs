@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Entry, Key, NEVER, Result, Spool, Value, Workspace, varint};
+use crate::{Entry, Key, NEVER, Result, Spool, Value, Workspace, short, varint};
 
 /// Past this size the changes are split by hash, so that each part sorts within the CPU's cache.
 const UNSPLIT_BYTES_MAX: usize = 128 << 10;
@@ -161,23 +161,22 @@ impl Partition {
         let mut changes = Vec::with_capacity(self.count);
         changes.extend(self.iter());
         let places = sort(&changes);
-        let mut sorted: Vec<Change> = Vec::with_capacity(changes.len());
+        let mut sorted: Vec<Change> = places.iter().map(|place| changes[place.position as usize]).collect();
+        let mut start = 0;
         for tied in places.chunk_by(|a, b| (a.hash, a.prefix) == (b.hash, b.prefix)) {
-            if let [only] = tied {
-                sorted.push(changes[only.position as usize]);
-            } else {
-                let start = sorted.len();
-                sorted.extend(tied.iter().map(|place| changes[place.position as usize]));
-                sorted[start..].sort_unstable_by(|a, b| a.suffix.cmp(b.suffix));
+            if tied.len() > 1 {
+                sorted[start..start + tied.len()].sort_unstable_by(|a, b| short::order(a.suffix, b.suffix));
             }
+            start += tied.len();
         }
         // Two keys with one hash are rare, and only then did sorting by hash not suffice.
         if sorted.windows(2).any(|pair| pair[0].key.hash == pair[1].key.hash && pair[0].key != pair[1].key) {
             sorted.sort_by_key(|change| change.key);
         }
         sorted.dedup_by(|next, kept| {
-            let same = (next.key.hash, next.input, next.suffix, next.key)
-                == (kept.key.hash, kept.input, kept.suffix, kept.key);
+            let same = next.key.hash == kept.key.hash
+                && short::equal(next.suffix, kept.suffix)
+                && (next.input, next.key) == (kept.input, kept.key);
             if same {
                 kept.weight += next.weight;
             }

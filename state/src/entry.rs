@@ -1,8 +1,12 @@
+use std::cmp::Ordering;
+
+use crate::short;
+
 /// The expiry time of an entry that never expires.
 pub const NEVER: i64 = i64::MAX;
 
 /// A partition key with its hash. State is ordered by hash, then key, then suffix.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Eq)]
 pub struct Key<'a> {
     pub hash: u64,
     pub bytes: &'a [u8],
@@ -13,6 +17,27 @@ impl<'a> Key<'a> {
     #[inline]
     pub fn new(bytes: &'a [u8]) -> Self {
         Self { hash: xxhash_rust::xxh3::xxh3_64(bytes), bytes }
+    }
+}
+
+impl PartialEq for Key<'_> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.hash == other.hash && short::equal(self.bytes, other.bytes)
+    }
+}
+
+impl Ord for Key<'_> {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.hash.cmp(&other.hash).then_with(|| short::order(self.bytes, other.bytes))
+    }
+}
+
+impl PartialOrd for Key<'_> {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

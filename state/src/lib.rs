@@ -30,6 +30,7 @@ mod ledger;
 mod manifest;
 mod reader;
 mod run;
+pub mod short;
 mod snapshot;
 mod store;
 pub mod varint;

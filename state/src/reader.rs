@@ -2,7 +2,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use crate::run::{Cursor, Run};
-use crate::{Entry, Key, Result, Value};
+use crate::{Entry, Key, Result, Value, short};
 
 /// Reads one state as it was when the reader was made, by merging its runs.
 ///
@@ -47,7 +47,7 @@ impl Reader {
     pub fn get(&mut self, key: Key, suffix: &[u8]) -> Result<Option<&[u8]>> {
         self.aim(key, suffix);
         for cursor in &mut self.cursors {
-            if cursor.seek(key, suffix)? && cursor.entry().suffix == suffix {
+            if cursor.seek(key, suffix)? && short::equal(cursor.entry().suffix, suffix) {
                 let entry = cursor.entry();
                 let live = entry.value != Value::Delete && entry.expires > self.horizon;
                 return Ok(live.then(|| entry.bytes()));
@@ -131,12 +131,14 @@ impl Reader {
             return;
         }
         let order = key.cmp(&Key { hash: self.hash, bytes: &self.key });
-        if order.is_lt() || (order.is_eq() && (self.scanned || suffix < &self.suffix[..])) {
+        if order.is_lt() || (order.is_eq() && (self.scanned || short::order(suffix, &self.suffix).is_lt())) {
             self.cursors.iter_mut().for_each(Cursor::unsettle);
         }
         (self.hash, self.scanned) = (key.hash, false);
-        key.bytes.clone_into(&mut self.key);
-        suffix.clone_into(&mut self.suffix);
+        for (kept, sought) in [(&mut self.key, key.bytes), (&mut self.suffix, suffix)] {
+            kept.clear();
+            short::append(kept, sought);
+        }
     }
 
     #[inline]

@@ -18,7 +18,7 @@ pub fn write_signed(out: &mut Vec<u8>, value: i64) {
 #[inline]
 pub fn write_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     write(out, bytes.len() as u64);
-    out.extend_from_slice(bytes);
+    crate::short::append(out, bytes);
 }
 
 #[inline]

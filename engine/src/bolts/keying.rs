@@ -72,8 +72,7 @@ pub fn times(batch: &Batch, Moment { column, offset_us }: Moment) -> Vec<i64> {
 }
 
 pub fn keyed_columns(keys: Encoded, suffixes: Encoded, expiry: Option<Vec<i64>>) -> Vec<ArrayRef> {
-    let mut hashes = Vec::with_capacity(keys.len());
-    hashes.extend(keys.iter().map(|key| Key::new(key).hash));
+    let hashes: Vec<u64> = keys.iter().map(|key| Key::new(key).hash).collect();
     let columns = [Arc::new(UInt64Array::from(hashes)), keys.into_array(), suffixes.into_array()];
     columns.into_iter().chain(expiry.map(|times| Arc::new(Int64Array::from(times)) as ArrayRef)).collect()
 }

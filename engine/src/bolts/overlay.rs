@@ -57,7 +57,7 @@ impl Rows<'_> {
             (None, 0) => return Ok(None),
             (None, _) => Ordering::Greater,
             (Some(_), 0) => Ordering::Less,
-            (Some(change), _) => change.suffix.cmp(stored),
+            (Some(change), _) => tine_state::short::order(change.suffix, stored),
         };
         *spent = order.is_ge();
         let old = if *spent { *stored_weight } else { 0 };

@@ -30,7 +30,15 @@ pub(super) fn entries() -> [Arc<Entry>; 2] {
 fn table(name: &str, columns: &[&str], types: Vec<DataType>, order: Order, layout: Option<Layout>) -> Arc<Entry> {
     let columns =
         columns.iter().zip(&types).map(|(name, of)| Column { name: name.to_string(), data_type: of.clone() }).collect();
-    let node = Node { op: Op::Input, inputs: Vec::new(), types, per_batch: false, mark: None, expiry: Vec::new(), labels: Default::default() };
+    let node = Node {
+        op: Op::Input,
+        inputs: Vec::new(),
+        types,
+        per_batch: false,
+        mark: None,
+        expiry: Vec::new(),
+        labels: Default::default(),
+    };
     let traits = Traits { order: vec![order], sources: [name.into()].into(), ..Traits::default() };
     let body = Body::Relation(Relation {
         columns,

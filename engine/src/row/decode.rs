@@ -55,6 +55,11 @@ fn plain_bytes<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
     Some(take(input, len as usize))
 }
 
+fn ordered_bytes<'a>(input: &mut &'a [u8], flip: u8) -> &'a [u8] {
+    let len = memchr::memchr(flip, input).expect("text in order ends in a zero");
+    &take(input, len + 1)[..len]
+}
+
 /// Passes over a field, and says whether it has a value.
 #[inline]
 pub(super) fn skip(field: &Field, input: &mut &[u8]) -> bool {
@@ -75,7 +80,7 @@ fn skip_nested(kind: &Kind, input: &mut &[u8], flip: u8) {
         Kind::Bytes => _ = plain_bytes(input),
         _ if byte(input) ^ flip == NULL_LAST => {}
         Kind::Nothing => {}
-        Kind::OrderedBytes => _ = take(input, 1 + memchr::memchr(flip, input).expect("text in order ends in a zero")),
+        Kind::OrderedBytes => _ = ordered_bytes(input, flip),
         Kind::List(element) => {
             while byte(input) ^ flip != LIST_END {
                 skip_nested(element, input, flip);
@@ -152,12 +157,18 @@ impl Sink {
             Values::Wide(values) => values.extend(flipped_number(input, NULL_LAST, flip)),
             Values::Bytes { views, bytes, .. } => {
                 byte(input);
-                let mut escaped = std::iter::repeat_with(|| byte(input) ^ flip).take_while(|&byte| byte != 0);
-                let value: Vec<u8> = std::iter::from_fn(|| {
-                    escaped.next().and_then(|byte| if byte == ESCAPE { Some(escaped.next()? - 1) } else { Some(byte) })
-                })
-                .collect();
-                push_view(views, bytes, &value);
+                let escaped = ordered_bytes(input, flip);
+                if flip == 0 && memchr::memchr(ESCAPE, escaped).is_none() {
+                    push_view(views, bytes, escaped);
+                } else {
+                    let mut escaped = escaped.iter().map(|byte| byte ^ flip);
+                    let unescape = || {
+                        escaped
+                            .next()
+                            .and_then(|byte| if byte == ESCAPE { Some(escaped.next()? - 1) } else { Some(byte) })
+                    };
+                    push_view(views, bytes, &std::iter::from_fn(unescape).collect::<Vec<u8>>());
+                }
             }
             Values::List(offsets, elements) => {
                 byte(input);

@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, make_view};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, ByteView};
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
-use tine_state::varint;
+use tine_state::{short, varint};
 
 use super::{Codec, ESCAPE, Kind, LIST_END, NULL_FIRST, NULL_LAST, PRESENT, numbers};
 
@@ -37,7 +37,8 @@ impl Encoded {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
-        self.ends.iter().scan(0, |start, &end| Some(&self.bytes[std::mem::replace(start, end) as usize..end as usize]))
+        let mut start = 0;
+        self.ends.iter().map(move |&end| &self.bytes[std::mem::replace(&mut start, end) as usize..end as usize])
     }
 
     /// Ends the row that was appended to `bytes`.
@@ -46,8 +47,9 @@ impl Encoded {
         self.ends.push(self.bytes.len() as u32);
     }
 
+    #[inline]
     pub fn push(&mut self, row: &[u8]) {
-        self.bytes.extend_from_slice(row);
+        short::append(&mut self.bytes, row);
         self.end_row();
     }
 
@@ -59,18 +61,21 @@ impl Encoded {
     /// Views, so that splitting the rows among workers copies none of their bytes.
     pub fn into_array(mut self) -> ArrayRef {
         self.bytes.extend_from_slice(&[0; 16]);
-        let view = |start: &mut u32, &end: &u32| {
-            let (at, len) = (std::mem::replace(start, end), end as usize);
-            let len = len - at as usize;
-            let head = u128::from_le_bytes(*self.bytes[at as usize..].first_chunk()?);
-            Some(if len <= 12 {
-                (head & !(u128::MAX << (8 * len))) << 32 | len as u128
+        let mut start = 0;
+        let view = |&end: &u32| {
+            let offset = std::mem::replace(&mut start, end);
+            let (length, head) = (
+                end - offset,
+                u128::from_le_bytes(*self.bytes[offset as usize..].first_chunk().expect("it is padded")),
+            );
+            let inline = (head & !(u128::MAX << (8 * length.min(12)))) << 32 | u128::from(length);
+            if length <= 12 {
+                inline
             } else {
-                make_view(&self.bytes[at as usize..end as usize], 0, at)
-            })
+                ByteView { length, prefix: head as u32, buffer_index: 0, offset }.as_u128()
+            }
         };
-        let mut views = Vec::with_capacity(self.len());
-        views.extend(self.ends.iter().scan(0, view));
+        let views: Vec<u128> = self.ends.iter().map(view).collect();
         // SAFETY: each view was just made from its place in this one buffer.
         Arc::new(unsafe { BinaryViewArray::new_unchecked(views.into(), [Buffer::from(self.bytes)].into(), None) })
     }
@@ -152,11 +157,12 @@ impl Source {
             Values::Wide(values) => return wide(out, values[row] ^ -i128::from(descending)),
             Values::OrderedBytes(values) => {
                 out.push(PRESENT);
-                for run in values.value(row).split_inclusive(|&byte| byte <= ESCAPE) {
-                    match run.split_last() {
-                        Some((&low @ ..=ESCAPE, plain)) => out.extend(plain.iter().chain(&[ESCAPE, low + 1])),
-                        _ => out.extend_from_slice(run),
-                    }
+                let value = values.value(row);
+                match value.iter().fold(u8::MAX, |least, &byte| least.min(byte)) > ESCAPE {
+                    true => out.extend_from_slice(value),
+                    false => value
+                        .iter()
+                        .for_each(|&byte| if byte > ESCAPE { out.push(byte) } else { out.extend([ESCAPE, byte + 1]) }),
                 }
                 out.push(0);
             }

@@ -170,6 +170,12 @@ impl Lowerer<'_> {
         requests: &[Request],
         local: bool,
     ) -> Result<Stream> {
+        let is_computed = |(key, _): &Typed| matches!(key, Expr::Call(..));
+        if requests.iter().any(|request| request.distinct) && keys.iter().any(is_computed) {
+            // Every DISTINCT's input has the keys, which are better computed once.
+            let keyed = self.extend(input, keys)?;
+            return self.group(&keyed, keyed.columns().split_off(input.types.len()), requests, local);
+        }
         let key_count = keys.len();
         let mut base = Columns(keys.clone());
         let mut branches: Vec<Stream> = Vec::new();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{Body, Run, flag};
-use crate::{Entry, Error, Key, NEVER, Result, Value, varint};
+use crate::{Entry, Error, Key, NEVER, Result, Value, short, varint};
 
 const READ_AHEAD_BLOCKS_MAX: usize = 32;
 
@@ -80,7 +80,7 @@ impl Cursor {
         if self.hash != key.hash {
             return self.hash.cmp(&key.hash);
         }
-        self.key().bytes.cmp(key.bytes).then_with(|| self.suffix.as_slice().cmp(suffix))
+        short::order(self.key().bytes, key.bytes).then_with(|| short::order(&self.suffix, suffix))
     }
 
     /// Moves to the first entry of `key` at or after `suffix`, and says whether there is one.
@@ -240,10 +240,7 @@ impl Cursor {
             self.key = span(key, input);
         }
         self.suffix.truncate(shared);
-        let fresh = varint::read_bytes(&mut input)?;
-        if !fresh.is_empty() {
-            self.suffix.extend_from_slice(fresh);
-        }
+        short::append(&mut self.suffix, varint::read_bytes(&mut input)?);
         self.kind = flags & flag::KIND;
         match self.kind {
             flag::ADD_ONE => self.weight = 1,

@@ -1,5 +1,6 @@
 use super::index::{Block, Filter};
 use super::{Summary, checksum, flag};
+use crate::short::{append, shared_prefix};
 use crate::{Entry, Key, NEVER, Value, varint};
 
 const BLOCK_BYTES: usize = 4096;
@@ -112,17 +113,13 @@ impl RunWriter {
             varint::write_bytes(out, entry.key.bytes);
             self.hash = entry.key.hash;
             self.key.clear();
-            self.key.extend_from_slice(entry.key.bytes);
+            append(&mut self.key, entry.key.bytes);
             self.block_hashes.push(entry.key.hash);
         }
         let fresh = &entry.suffix[shared..];
         self.suffix.truncate(shared);
-        if fresh.is_empty() {
-            out.push(0);
-        } else {
-            varint::write_bytes(out, fresh);
-            self.suffix.extend_from_slice(fresh);
-        }
+        varint::write_bytes(out, fresh);
+        append(&mut self.suffix, fresh);
         match entry.value {
             Value::Add(1) | Value::Delete => {}
             Value::Add(weight) => varint::write_signed(out, weight),
@@ -174,17 +171,4 @@ impl RunWriter {
         summary.len = drained + out.len() as u64;
         (summary, out)
     }
-}
-
-#[inline]
-fn shared_prefix(left: &[u8], right: &[u8]) -> usize {
-    let mut shared = 0;
-    for (a, b) in left.as_chunks().0.iter().zip(right.as_chunks().0) {
-        let difference = u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b);
-        if difference != 0 {
-            return shared + difference.trailing_zeros() as usize / 8;
-        }
-        shared += 8;
-    }
-    shared + left[shared..].iter().zip(&right[shared..]).take_while(|(a, b)| a == b).count()
 }

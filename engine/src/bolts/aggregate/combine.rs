@@ -68,6 +68,7 @@ impl Combine {
 
     /// The suffix of a partial result is the rest of its group key, then every accumulator.
     fn flush(&mut self, out: &mut Collector) -> Result<(), Failure> {
+        self.table.forget_places();
         for start in (0..self.table.len()).step_by(CHUNK_ROWS) {
             let groups = start..self.table.len().min(start + CHUNK_ROWS);
             let (mut keys, mut partials) = (Encoded::default(), Encoded::default());
@@ -75,7 +76,7 @@ impl Combine {
                 let whole = self.table.key(group);
                 let key = if self.shape.layout.suffix.is_empty() { whole } else { self.key.prefix(whole) };
                 keys.push(key);
-                partials.bytes.extend_from_slice(&whole[key.len()..]);
+                tine_state::short::append(&mut partials.bytes, &whole[key.len()..]);
                 self.accumulators.iter().for_each(|accumulator| accumulator.save(group, &mut partials.bytes));
                 partials.end_row();
             }

@@ -3,6 +3,8 @@
 //! A slot is 16 bytes and holds a short key itself, so most rows touch one cache line. A batch's
 //! slots are prefetched a few rows ahead of being read.
 
+use tine_state::short;
+
 use crate::row::Encoded;
 
 const INLINE_BYTES: usize = 12;
@@ -26,6 +28,7 @@ pub struct KeyTable {
     keys: Encoded,
     /// The batch being interned, as slots whose `group` is only the mark of a long key.
     probes: Vec<Slot>,
+    long_rows: Vec<u32>,
 }
 
 impl Slot {
@@ -60,12 +63,17 @@ impl KeyTable {
         self.len() * (2 * size_of::<Slot>() + 4) + self.keys.bytes.len()
     }
 
-    /// Forgets the keys. It keeps its slots only if they were well used, since clearing them takes time.
-    pub fn clear(&mut self) {
+    /// Frees what only interning needs. It keeps a small table that was well used, to clear and use again.
+    pub fn forget_places(&mut self) {
         if self.slots.len() > 16 * self.len().max(SLOTS_MIN) || self.slots.len() > 1 << 18 {
-            *self = Self::default();
+            self.slots = Vec::new();
         }
+    }
+
+    pub fn clear(&mut self) {
+        self.forget_places();
         self.slots.fill(Slot::default());
+        self.keys = if self.slots.is_empty() { Encoded::default() } else { std::mem::take(&mut self.keys) };
         self.keys.clear();
     }
 
@@ -93,32 +101,54 @@ impl KeyTable {
         let (shift, mask) = (64 - self.slots.len().ilog2(), self.slots.len() - 1);
         groups.clear();
         groups.extend(self.probes.iter().map(|probe| probe.home(shift) as u32));
-        for (row, probe) in self.probes.iter().enumerate() {
+        self.long_rows.clear();
+        self.long_rows.resize(rows.len() + 1, 0);
+        let mut long_count = 0;
+        for row in 0..rows.len() {
             if let Some(&ahead) = groups.get(row + PREFETCH_ROWS) {
                 prefetch(&self.slots[ahead as usize & mask]);
             }
-            let mut place = groups[row] as usize;
-            groups[row] = loop {
-                let slot = &mut self.slots[place & mask];
-                let group = (slot.group ^ probe.group).wrapping_sub(1);
-                if (slot.head == probe.head) & (slot.tail == probe.tail) & (group < LONG - 1)
-                    && (probe.group == 0 || self.keys.row(group as usize) == rows.row(row))
-                {
-                    break group;
-                }
-                if slot.group == 0 {
-                    self.keys.push(rows.row(row));
-                    *slot = Slot { group: self.keys.len() as u32 | probe.group, ..*probe };
-                    break self.keys.len() as u32 - 1;
-                }
-                place += 1;
-            };
+            groups[row] = self.place(row, rows, groups[row] as usize, |_, _| true);
+            self.long_rows[long_count] = row as u32;
+            long_count += usize::from(self.probes[row].group == LONG);
+        }
+        // Long keys were matched by their hashes alone. Checking them apart lets their cache misses overlap.
+        let long_rows = std::mem::take(&mut self.long_rows);
+        long_rows[..long_count]
+            .iter()
+            .for_each(|&row| prefetch(&self.keys.bytes[self.keys.start(groups[row as usize] as usize)]));
+        for row in long_rows[..long_count].iter().map(|&row| row as usize) {
+            if !short::equal(self.keys.row(groups[row] as usize), rows.row(row)) {
+                groups[row] =
+                    self.place(row, rows, self.probes[row].home(shift), |keys, group| keys.row(group) == rows.row(row));
+            }
+        }
+        self.long_rows = long_rows;
+    }
+
+    #[inline(always)]
+    fn place(&mut self, row: usize, rows: &Encoded, home: usize, is_same: impl Fn(&Encoded, usize) -> bool) -> u32 {
+        let (probe, mask, mut place) = (self.probes[row], self.slots.len() - 1, home);
+        loop {
+            let slot = &mut self.slots[place & mask];
+            let group = (slot.group ^ probe.group).wrapping_sub(1);
+            if (slot.head == probe.head) & (slot.tail == probe.tail) & (group < LONG - 1)
+                && is_same(&self.keys, group as usize)
+            {
+                return group;
+            }
+            if slot.group == 0 {
+                self.keys.push(rows.row(row));
+                *slot = Slot { group: self.keys.len() as u32 | probe.group, ..probe };
+                return self.keys.len() as u32 - 1;
+            }
+            place += 1;
         }
     }
 
-    /// Keeps the table at most half full even if `more` keys are all new.
+    /// Keeps the table at most two thirds full even if `more` keys are all new.
     fn reserve(&mut self, more: usize) {
-        let wanted = (2 * (self.len() + more)).next_power_of_two().max(SLOTS_MIN);
+        let wanted = (3 * (self.len() + more) / 2 + 1).next_power_of_two().max(SLOTS_MIN);
         if wanted <= self.slots.len() {
             return;
         }

@@ -8,6 +8,7 @@ use std::ops::Range;
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 use tine_runtime::{Batch, Bolt, Collector, Failure, NodeId};
+use tine_state::short::{append, equal, shared_prefix};
 use tine_state::{Change, Entry, Key, Keyed, NEVER, Reader, Value};
 
 use super::collected::prefix;
@@ -96,7 +97,7 @@ impl Merger {
                 let count = if suffix.is_empty() {
                     partials.len()
                 } else {
-                    partials.iter().take_while(|partial| partial.suffix.starts_with(suffix)).count()
+                    partials.iter().take_while(|partial| shared_prefix(partial.suffix, suffix) == suffix.len()).count()
                 };
                 let group =
                     self.load(groups.len(), first, suffix, partials.split_off(..count).unwrap_or_default(), stored)?;
@@ -142,7 +143,7 @@ impl Merger {
             merge(saved, 1)?;
             group.was_stored = true;
             group.shown = shown.map(|shown| self.old_results.len()..self.old_results.len() + shown.len());
-            self.old_results.extend_from_slice(shown.unwrap_or_default());
+            append(&mut self.old_results, shown.unwrap_or_default());
         }
         partials.iter().try_for_each(|partial| merge(&partial.suffix[suffix.len()..], partial.weight))?;
         Ok(group)
@@ -193,7 +194,9 @@ impl Merger {
                     state.note_replaced();
                 }
             }
-            if out.is_heard() && (self.shape.spec.emits_touched || old != new) {
+            if out.is_heard()
+                && (self.shape.spec.emits_touched || !old.zip(new).is_some_and(|(old, new)| equal(old, new)))
+            {
                 old.into_iter().for_each(|old| self.output.push([group.key.bytes, group.suffix, old], -1));
                 new.into_iter().for_each(|new| self.output.push([group.key.bytes, group.suffix, new], 1));
             }
