@@ -41,7 +41,7 @@ pub(crate) fn prepare(rejects: &[Reject], txid: Txid, ledger: &Ledger) -> Result
             text(|it| Some(&it.raw)),
         ];
         columns.push(Arc::new(Int64Array::from_value(txid as i64, rejects.len())));
-        inbox.receive(0, &format.encode(&Batch::new(columns, rejects.len()))?, &ledger.workspace(usize::MAX))?;
+        format.encode(&Batch::new(columns, rejects.len()))?.changes().for_each(|change| inbox.changes.push(&change));
     }
     let mut state = ledger.begin(REJECTS, txid);
     inbox.drain(|changes| {

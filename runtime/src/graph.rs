@@ -179,6 +179,10 @@ impl<'b> Collector<'_, 'b> {
         self.context.split
     }
 
+    pub fn workers(&self) -> usize {
+        self.context.workers
+    }
+
     /// Whether a fields grouping sends this hash here.
     pub fn owns(&self, hash: u64) -> bool {
         tine_state::owner(hash, self.context.workers) == self.context.worker

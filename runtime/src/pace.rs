@@ -8,8 +8,8 @@ use tine_state::Snapshot;
 
 use crate::Settings;
 
-const TARGET_BYTES_PER_WORKER: std::ops::RangeInclusive<usize> = 12 << 20..=96 << 20;
-const STATE_BYTES_PER_TARGET_BYTE: usize = 2;
+const TARGET_BYTES_PER_WORKER: std::ops::RangeInclusive<usize> = 8 << 20..=64 << 20;
+const TARGET_BYTES_PER_STATE_BYTE: usize = 2;
 /// Assumed until a txid shows otherwise, and never taken to be more than the second.
 const GROWTH: std::ops::RangeInclusive<f64> = 8.0..=256.0;
 
@@ -27,7 +27,7 @@ impl Pace {
 
     pub fn budget_bytes(&self, snapshot: &Snapshot) -> usize {
         let state_bytes: u64 = snapshot.state_ids().map(|state| snapshot.usage(state).bytes).sum();
-        let per_worker = state_bytes as usize / STATE_BYTES_PER_TARGET_BYTE / self.workers;
+        let per_worker = state_bytes as usize * TARGET_BYTES_PER_STATE_BYTE / self.workers;
         let target = per_worker.clamp(*TARGET_BYTES_PER_WORKER.start(), *TARGET_BYTES_PER_WORKER.end()) * self.workers;
         (target.min(self.bytes_max) as f64 / self.growth) as usize
     }

@@ -22,6 +22,32 @@ pub struct Change<'a> {
 }
 
 impl<'a> Change<'a> {
+    /// The bytes that `write` usually needs besides the key and the suffix.
+    pub const OVERHEAD_BYTES: usize = 13;
+
+    /// Appends the form in which changes travel and wait.
+    #[inline]
+    pub fn write(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.key.hash.to_le_bytes());
+        out.push(self.input << 1 | u8::from(self.expires != NEVER));
+        if self.expires != NEVER {
+            out.extend_from_slice(&self.expires.to_le_bytes());
+        }
+        varint::write_signed(out, self.weight);
+        varint::write_bytes(out, self.key.bytes);
+        varint::write_bytes(out, self.suffix);
+    }
+
+    #[inline(always)]
+    fn read(input: &mut &'a [u8]) -> Option<Self> {
+        let hash = read_word(input)?;
+        let tag = *input.split_off_first()?;
+        let expires = if tag & 1 == 1 { read_word(input)? as i64 } else { NEVER };
+        let weight = varint::read_signed(input)?;
+        let key = Key { hash, bytes: varint::read_bytes(input)? };
+        Some(Self { key, suffix: varint::read_bytes(input)?, weight, expires, input: tag >> 1 })
+    }
+
     /// The entry that adds this change's weight to a state.
     #[inline]
     pub fn as_entry(&self) -> Entry<'a> {
@@ -59,16 +85,39 @@ impl Changes {
 
     #[inline]
     pub fn push(&mut self, change: &Change) {
-        if self.partitions.len() < 1 << PARTITION_BITS {
-            return self.push_unsplit(change);
-        }
-        self.bytes +=
-            self.partitions[(change.key.hash << self.shared_bits >> (64 - PARTITION_BITS)) as usize].push(change);
+        let partition = self.partition(change.key.hash);
+        let before = partition.records.len();
+        change.write(&mut partition.records);
+        self.bytes += partition.records.len() - before;
     }
 
-    fn push_unsplit(&mut self, change: &Change) {
+    /// Takes changes as [`Change::write`] wrote them, as those of this input.
+    pub fn absorb(&mut self, mut written: &[u8], input: u8) {
+        let mut rest = written;
+        while let Some(change) = Change::read(&mut rest) {
+            let record = std::mem::replace(&mut written, rest);
+            let record = &record[..record.len() - rest.len()];
+            let records = &mut self.partition(change.key.hash).records;
+            let tag = records.len() + size_of::<u64>();
+            records.extend_from_slice(record);
+            records[tag] = input << 1 | (records[tag] & 1);
+            self.bytes += record.len();
+        }
+    }
+
+    /// Where one more change with this hash goes.
+    #[inline]
+    fn partition(&mut self, hash: u64) -> &mut Partition {
+        if self.partitions.len() < 1 << PARTITION_BITS {
+            self.split_if_large();
+        }
+        let number = (hash << self.shared_bits >> (64 - PARTITION_BITS)) as usize & (self.partitions.len() - 1);
+        self.partitions[number].count += 1;
+        &mut self.partitions[number]
+    }
+
+    fn split_if_large(&mut self) {
         self.partitions.resize_with(1, Partition::default);
-        self.bytes += self.partitions[0].push(change);
         if self.bytes > UNSPLIT_BYTES_MAX {
             let whole = self.partitions.remove(0);
             self.partitions.resize_with(1 << PARTITION_BITS, Partition::default);
@@ -79,7 +128,7 @@ impl Changes {
 
     /// Moves the changes to disk if they have outgrown the workspace's limit.
     pub fn relieve(&mut self, workspace: &Workspace) -> Result<()> {
-        if self.bytes <= workspace.bytes_max.max(UNSPLIT_BYTES_MAX) {
+        if self.bytes <= workspace.bytes_max || self.partitions.len() == 1 {
             return Ok(());
         }
         let spilled =
@@ -117,32 +166,9 @@ impl Changes {
 
 impl Partition {
     #[inline]
-    fn push(&mut self, change: &Change) -> usize {
-        let out = &mut self.records;
-        let before = out.len();
-        out.extend_from_slice(&change.key.hash.to_le_bytes());
-        out.push(change.input << 1 | u8::from(change.expires != NEVER));
-        if change.expires != NEVER {
-            out.extend_from_slice(&change.expires.to_le_bytes());
-        }
-        varint::write_signed(out, change.weight);
-        varint::write_bytes(out, change.key.bytes);
-        varint::write_bytes(out, change.suffix);
-        self.count += 1;
-        out.len() - before
-    }
-
-    #[inline]
     fn iter(&self) -> impl Iterator<Item = Change<'_>> {
         let mut input = self.records.as_slice();
-        std::iter::from_fn(move || {
-            let hash = read_word(&mut input)?;
-            let tag = *input.split_off_first()?;
-            let expires = if tag & 1 == 1 { read_word(&mut input)? as i64 } else { NEVER };
-            let weight = varint::read_signed(&mut input)?;
-            let key = Key { hash, bytes: varint::read_bytes(&mut input)? };
-            Some(Change { key, suffix: varint::read_bytes(&mut input)?, weight, expires, input: tag >> 1 })
-        })
+        std::iter::from_fn(move || Change::read(&mut input))
     }
 
     fn split(mut self, shared_bits: u32, spool: &Spool, workspace: &Workspace) -> Result<Changes> {

@@ -1,13 +1,13 @@
-//! How rows travel to a stateful operator: as columns of (hash, key, suffix, expiry).
+//! How rows travel to a stateful operator: encoded, in one packet for each worker.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, UInt64Array};
-use arrow::buffer::NullBuffer;
-use arrow::datatypes::{DataType, Int64Type, UInt64Type};
+use arrow::array::{AsArray, BooleanArray, LargeBinaryArray, UInt64Array};
+use arrow::buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
+use arrow::datatypes::DataType;
 use tine_planner::plan::{Moment, Order};
-use tine_runtime::{Batch, Bolt, Failure};
-use tine_state::{Change, Changes, Key, Keyed, NEVER, Workspace};
+use tine_runtime::{Batch, Bolt, Collector, Failure};
+use tine_state::{Change, Changes, Key, Keyed, NEVER, Workspace, owner};
 
 use super::stateless::each;
 use super::watermark::Watermark;
@@ -37,14 +37,19 @@ impl RowFormat {
         Decoder::new(wanted, [&self.key, &self.suffix])
     }
 
-    pub fn encode(&self, batch: &Batch) -> Result<Batch, Failure> {
+    pub fn encode(&self, batch: &Batch) -> Result<Keyings, Failure> {
         let (keys, suffixes) =
             (self.key.encode(&batch.columns, batch.len)?, self.suffix.encode(&batch.columns, batch.len)?);
-        Ok(batch.with_columns(keyed_columns(keys, suffixes, self.expiry.map(|moment| times(batch, moment)))))
+        Ok(Keyings {
+            keys,
+            suffixes,
+            weights: batch.weights.clone(),
+            expiry: self.expiry.map(|moment| times(batch, moment)),
+        })
     }
 
     pub fn into_bolt(self) -> impl Bolt {
-        each(move |batch, out| out.emit(self.encode(&batch)?))
+        self.into_bolt_without_nulls(0)
     }
 
     /// Also drops the rows with a null in one of the first `keys` columns, since they can match nothing.
@@ -55,7 +60,7 @@ impl RowFormat {
                 .fold(None, |nulls, key| NullBuffer::union(nulls.as_ref(), key.logical_nulls().as_ref()));
             let batch =
                 nulls.map_or(Ok(batch.clone()), |nulls| batch.filter(&BooleanArray::from(nulls.into_inner())))?;
-            out.emit(self.encode(&batch)?)
+            self.encode(&batch)?.send(out)
         })
     }
 }
@@ -71,10 +76,44 @@ pub fn times(batch: &Batch, Moment { column, offset_us }: Moment) -> Vec<i64> {
     times
 }
 
-pub fn keyed_columns(keys: Encoded, suffixes: Encoded, expiry: Option<Vec<i64>>) -> Vec<ArrayRef> {
-    let hashes: Vec<u64> = keys.iter().map(|key| Key::new(key).hash).collect();
-    let columns = [Arc::new(UInt64Array::from(hashes)), keys.into_array(), suffixes.into_array()];
-    columns.into_iter().chain(expiry.map(|times| Arc::new(Int64Array::from(times)) as ArrayRef)).collect()
+/// Rows as changes to keyed state.
+pub struct Keyings {
+    pub keys: Encoded,
+    pub suffixes: Encoded,
+    pub weights: Option<ScalarBuffer<i64>>,
+    pub expiry: Option<Vec<i64>>,
+}
+
+impl Keyings {
+    #[inline]
+    pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
+        self.keys.iter().zip(self.suffixes.iter()).enumerate().map(|(row, (key, suffix))| Change {
+            key: Key::new(key),
+            suffix,
+            weight: self.weights.as_ref().map_or(1, |weights| weights[row]),
+            expires: self.expiry.as_ref().map_or(NEVER, |times| times[row]),
+            input: 0,
+        })
+    }
+
+    /// A packet is a batch of one row: a hash that routes it, and its changes.
+    pub fn send(&self, out: &mut Collector) -> Result<(), Failure> {
+        let overhead = Change::OVERHEAD_BYTES + if self.expiry.is_some() { size_of::<i64>() } else { 0 };
+        let (workers, bytes) =
+            (out.workers(), self.keys.bytes.len() + self.suffixes.bytes.len() + overhead * self.keys.len());
+        let mut packets: Vec<(u64, Vec<u8>)> =
+            (0..workers).map(|_| (0, Vec::with_capacity(bytes / workers * 9 / 8 + 16))).collect();
+        for change in self.changes() {
+            let (hash, packet) = &mut packets[owner(change.key.hash, workers)];
+            *hash = change.key.hash;
+            change.write(packet);
+        }
+        for (hash, packet) in packets.into_iter().filter(|(_, packet)| !packet.is_empty()) {
+            let packet = LargeBinaryArray::new(OffsetBuffer::from_lengths([packet.len()]), packet.into(), None);
+            out.emit(Batch::new(vec![Arc::new(UInt64Array::from(vec![hash])), Arc::new(packet)], 1))?;
+        }
+        Ok(())
+    }
 }
 
 /// What a stateful operator receives during a txid.
@@ -100,22 +139,7 @@ impl Inbox {
             self.watermark = Watermark::from_batch(batch);
             return Ok(());
         }
-        let (hashes, keys, suffixes) = (
-            batch.columns[0].as_primitive::<UInt64Type>(),
-            batch.columns[1].as_binary_view(),
-            batch.columns[2].as_binary_view(),
-        );
-        let expiry = batch.columns.get(3).map(|times| times.as_primitive::<Int64Type>().values());
-        for (row, &hash) in hashes.values().iter().enumerate() {
-            let (key, expires) = (Key { hash, bytes: keys.value(row) }, expiry.map_or(NEVER, |times| times[row]));
-            self.changes.push(&Change {
-                key,
-                suffix: suffixes.value(row),
-                weight: batch.weight(row),
-                expires,
-                input: tag,
-            });
-        }
+        self.changes.absorb(batch.columns[1].as_binary::<i64>().value(0), tag);
         Ok(self.changes.relieve(workspace)?)
     }
 

@@ -9,7 +9,7 @@ use tine_runtime::{Batch, Bolt, Collector, Failure};
 use tine_state::{Change, Changes, Key, Keyed, NEVER, Reader};
 
 use super::Emitter;
-use super::keying::{Inbox, RowFormat, keep, keyed_columns, times};
+use super::keying::{Inbox, Keyings, RowFormat, keep, times};
 use super::stateless::each;
 use crate::row::{Codec, Decoder, Encoded};
 
@@ -29,7 +29,7 @@ pub fn queueing(format: RowFormat, moment: Moment) -> impl Bolt {
     each(move |batch, out| {
         let (mut keys, suffixes) = (Encoded::default(), format.suffix.encode(&batch.columns, batch.len)?);
         suffixes.iter().for_each(|row| keys.push(&QUEUES[Key::new(row).hash as usize % QUEUES.len()]));
-        out.emit(batch.with_columns(keyed_columns(keys, suffixes, Some(times(&batch, moment)))))
+        Keyings { keys, suffixes, expiry: Some(times(&batch, moment)), weights: batch.weights }.send(out)
     })
 }
 

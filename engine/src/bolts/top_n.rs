@@ -41,7 +41,7 @@ pub fn shortlist(format: RowFormat, window: Window) -> impl Bolt {
             || batch.len as u64 <= window.limit
             || window.limit == 0
         {
-            return out.emit(format.encode(&batch)?);
+            return format.encode(&batch)?.send(out);
         }
         format.key.encode_into(&batch.columns, batch.len, &[], &mut keys)?;
         format.order.encode_into(&batch.columns, batch.len, &[], &mut orders)?;
@@ -53,7 +53,7 @@ pub fn shortlist(format: RowFormat, window: Window) -> impl Bolt {
         };
         let kept: UInt32Array = (0..batch.len as u32).filter(makes_it).collect();
         resting = if kept.len() * 4 > batch.len * 3 { BATCHES_UNSIFTED + 1 } else { 0 };
-        out.emit(format.encode(&batch.take(&kept)?)?)
+        format.encode(&batch.take(&kept)?)?.send(out)
     })
 }
 

@@ -1,7 +1,5 @@
-use std::sync::Arc;
-
-use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, ByteView};
-use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray};
+use arrow::buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use tine_state::{short, varint};
@@ -56,28 +54,6 @@ impl Encoded {
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.ends.clear();
-    }
-
-    /// Views, so that splitting the rows among workers copies none of their bytes.
-    pub fn into_array(mut self) -> ArrayRef {
-        self.bytes.extend_from_slice(&[0; 16]);
-        let mut start = 0;
-        let view = |&end: &u32| {
-            let offset = std::mem::replace(&mut start, end);
-            let (length, head) = (
-                end - offset,
-                u128::from_le_bytes(*self.bytes[offset as usize..].first_chunk().expect("it is padded")),
-            );
-            let inline = (head & !(u128::MAX << (8 * length.min(12)))) << 32 | u128::from(length);
-            if length <= 12 {
-                inline
-            } else {
-                ByteView { length, prefix: head as u32, buffer_index: 0, offset }.as_u128()
-            }
-        };
-        let views: Vec<u128> = self.ends.iter().map(view).collect();
-        // SAFETY: each view was just made from its place in this one buffer.
-        Arc::new(unsafe { BinaryViewArray::new_unchecked(views.into(), [Buffer::from(self.bytes)].into(), None) })
     }
 }
 

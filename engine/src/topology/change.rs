@@ -163,14 +163,15 @@ fn without_stored(mut rejected: Vec<Reject>, catalog: &Catalog, snapshot: &Snaps
         return Ok(rejected);
     }
     let (entry, relation) = catalog.relation(rejects::NAME)?;
-    let (batches, mut stored) = (stored_rows(entry, relation, snapshot)?, HashMap::<_, i64>::new());
-    for batch in &batches {
+    let mut stored = HashMap::<_, i64>::new();
+    stored_rows(entry, relation, snapshot, &mut |batch| {
         let columns = [0, 1, 2, 3].map(|column| batch.columns[column].as_string_view());
         for row in 0..batch.len {
             let fields = columns.map(|texts| texts.is_valid(row).then(|| texts.value(row).to_string()));
             *stored.entry(fields).or_default() += batch.weight(row);
         }
-    }
+        Ok(())
+    })?;
     rejected.retain(|reject| {
         let Reject { origin, position, reason, raw } = reject.clone();
         let unmatched = stored.entry([Some(origin), position, Some(reason), Some(raw)]).or_default();

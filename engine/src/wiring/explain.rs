@@ -74,7 +74,7 @@ pub(super) fn describe(catalog: &Catalog, subject: Subject) -> Vec<Step> {
 
 fn state(node: &Node) -> Option<String> {
     let (what, keys) = match &node.op {
-        Op::Aggregate(aggregate) if aggregate.local => return None,
+        Op::Aggregate(aggregate) if aggregate.partial => return None,
         Op::Aggregate(aggregate) if !aggregate.calls.iter().all(|call| accumulates(call, aggregate.append_only)) => {
             ("each group's values", None)
         }

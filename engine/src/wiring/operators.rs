@@ -47,10 +47,10 @@ impl Site<'_> {
     }
 
     fn state(&self, number: usize) -> Option<StateId> {
-        let is_local = matches!(&self.node.op, Op::Aggregate(aggregate) if aggregate.local);
+        let is_partial = matches!(&self.node.op, Op::Aggregate(aggregate) if aggregate.partial);
         self.subject
             .entry
-            .filter(|_| !self.node.per_batch && !is_local)
+            .filter(|_| !self.node.per_batch && !is_partial)
             .map(|entry| state_id(entry.id, self.position, number))
     }
 
@@ -304,10 +304,7 @@ impl<'a> Wiring<'a> {
         let batches_of = (!aggregate.batches_of.is_empty() && site.subject.entry.is_some())
             .then(|| self.spouts_of(&aggregate.batches_of))
             .transpose()?;
-        let (step, origin) = (
-            site.step(parts, if aggregate.local { Grouping::Local } else { Grouping::Fields }),
-            site.step.owner.clone(),
-        );
+        let (step, origin) = (site.step(parts, Grouping::Fields), site.step.owner.clone());
         Ok(self.bolt(step, site.states(Merge::STATES), move || Merge::new(&shape, origin.clone(), batches_of.clone())))
     }
 

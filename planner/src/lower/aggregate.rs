@@ -168,13 +168,13 @@ impl Lowerer<'_> {
         input: &Stream,
         keys: Vec<Typed>,
         requests: &[Request],
-        local: bool,
+        partial: bool,
     ) -> Result<Stream> {
         let is_computed = |(key, _): &Typed| matches!(key, Expr::Call(..));
         if requests.iter().any(|request| request.distinct) && keys.iter().any(is_computed) {
             // Every DISTINCT's input has the keys, which are better computed once.
             let keyed = self.extend(input, keys)?;
-            return self.group(&keyed, keyed.columns().split_off(input.types.len()), requests, local);
+            return self.group(&keyed, keyed.columns().split_off(input.types.len()), requests, partial);
         }
         let key_count = keys.len();
         let mut base = Columns(keys.clone());
@@ -198,15 +198,16 @@ impl Lowerer<'_> {
         }
         let base = self.project(input, base.0)?;
         let inputs: Vec<&Stream> = [&base].into_iter().chain(&branches).collect();
-        let mut traits = Traits { unique: (!local).then(|| (0..key_count).collect()), ..base.traits.keyed(key_count) };
-        traits.append_only = local || (base.traits.append_only && calls.is_empty() && key_count > 0);
+        let mut traits =
+            Traits { unique: (!partial).then(|| (0..key_count).collect()), ..base.traits.keyed(key_count) };
+        traits.append_only = partial || (base.traits.append_only && calls.is_empty() && key_count > 0);
         let expiry =
-            base.traits.sealed(key_count).filter(|_| !local).map(|(moment, mark)| (vec![moment; inputs.len()], mark));
+            base.traits.sealed(key_count).filter(|_| !partial).map(|(moment, mark)| (vec![moment; inputs.len()], mark));
         let aggregate = Aggregate {
             keys: key_count,
             emits_touched: self.emits_touched && !calls.is_empty(),
             append_only: base.traits.append_only,
-            local,
+            partial,
             batches_of: if base.per_batch && key_count == 0 {
                 base.traits.sources.iter().cloned().collect()
             } else {

@@ -232,7 +232,11 @@ impl Node {
                 let line = match aggregate.calls.is_empty() {
                     true => format!("distinct {}", live(&first[..keys])),
                     false => {
-                        format!("{} {listed}{}", if aggregate.local { "pre-aggregate" } else { "aggregate" }, by(keys))
+                        format!(
+                            "{} {listed}{}",
+                            if aggregate.partial { "pre-aggregate" } else { "aggregate" },
+                            by(keys)
+                        )
                     }
                 };
                 (line, [&first[..keys], &names].concat())

@@ -165,8 +165,8 @@ pub struct Aggregate {
     pub append_only: bool,
     /// Emits a group that was touched even if its results are the same, for `newValuesStream`.
     pub emits_touched: bool,
-    /// Each worker aggregates only its own rows of the batch.
-    pub local: bool,
+    /// It aggregates each batch on its own, for another aggregate to merge.
+    pub partial: bool,
     /// A keyless per-batch aggregate gives its row only in txids where one of these had input.
     pub batches_of: Vec<String>,
 }

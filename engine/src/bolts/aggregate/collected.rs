@@ -15,7 +15,7 @@ use tine_runtime::{Batch, Bolt, Failure};
 use tine_state::Change;
 
 use super::accumulators::{Failures, picked};
-use crate::bolts::keying::{keyed_columns, times};
+use crate::bolts::keying::{Keyings, times};
 use crate::bolts::overlay::Rows;
 use crate::bolts::stateless::each;
 use crate::evaluate::{compile, conform, reason};
@@ -53,11 +53,8 @@ impl Collected {
                 .map_or(Ok(batch.clone()), |picked| batch.filter(&BooleanArray::from(picked.into_inner())))?;
             let mut values = Encoded::default();
             self.codec.encode_into(&batch.columns, batch.len, &prefix(number), &mut values)?;
-            out.emit(batch.with_columns(keyed_columns(
-                key.encode(&batch.columns, batch.len)?,
-                values,
-                expiry.map(|moment| times(&batch, moment)),
-            )))
+            let (keys, expiry) = (key.encode(&batch.columns, batch.len)?, expiry.map(|moment| times(&batch, moment)));
+            Keyings { keys, suffixes: values, weights: batch.weights, expiry }.send(out)
         })
     }
 

@@ -3,7 +3,7 @@ use tine_state::Keyed;
 
 use super::{Accumulator, KeyTable, Shape};
 use crate::bolts::CHUNK_ROWS;
-use crate::bolts::keying::{keyed_columns, times};
+use crate::bolts::keying::{Keyings, times};
 use crate::row::{Codec, Encoded};
 
 /// Each time that it has gained this many groups, the table must show that keeping the old ones pays.
@@ -81,7 +81,7 @@ impl Combine {
                 partials.end_row();
             }
             let expiry = self.shape.expiry.map(|_| self.expiry[groups.clone()].to_vec());
-            out.emit(Batch::new(keyed_columns(keys, partials, expiry), groups.len()))?;
+            Keyings { keys, suffixes: partials, weights: None, expiry }.send(out)?;
         }
         self.table.clear();
         self.expiry.clear();
