@@ -34,7 +34,10 @@ static SCALARS: LazyLock<BTreeMap<String, Arc<ScalarUDF>>> = by_name!(
     datafusion_functions::all_default_functions()
         .into_iter()
         .chain(datafusion_functions_nested::all_default_nested_functions())
-        .chain([text::all(), json::all(), arithmetic::all(), vec![format::to_char(), aggregates::only_value()], clock()].concat())
+        .chain(
+            [text::all(), json::all(), arithmetic::all(), vec![format::to_char(), aggregates::only_value()], clock()]
+                .concat()
+        )
 );
 static AGGREGATES: LazyLock<BTreeMap<String, Arc<AggregateUDF>>> =
     by_name!(datafusion_functions_aggregate::all_default_aggregate_functions().into_iter().chain(aggregates::all()));
