@@ -111,6 +111,7 @@ impl Feed {
         let line = &mut *self.line.lock();
         let Some(pending) = line.find(txid) else { return self.open(line, txid) };
         let (transaction, open_since) = (pending.transaction.clone(), pending.open_since);
+        line.spouts.observe(transaction.observations.lock().drain(..));
         let Some(open_since) = open_since else { return Ok(Work::Finish(transaction)) };
         let may_grow = matches!(line.phase, Phase::Running)
             && open_since.elapsed() < self.settings.batch_time_max

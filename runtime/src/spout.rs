@@ -24,6 +24,9 @@ pub trait Spout: Send {
     /// Ends a txid. Other workers may still be reading its splits; this may wait for them.
     fn cut(&mut self, txid: Txid) -> Result<Cut, Failure>;
 
+    /// Rows of a partition have reached this event time. Reading the one furthest behind first keeps the watermark moving.
+    fn observe(&mut self, _partition: u64, _time: i64) {}
+
     /// Everything through `txid` is durable and visible.
     fn ack(&mut self, txid: Txid);
 

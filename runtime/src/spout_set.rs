@@ -104,6 +104,15 @@ impl SpoutSet {
         Ok((batches, positions))
     }
 
+    pub fn observe(&mut self, observations: impl Iterator<Item = (NodeId, u64, i64)>) {
+        for (spout, partition, time) in observations {
+            self.slots
+                .iter_mut()
+                .filter(|slot| slot.id == spout)
+                .for_each(|slot| slot.spec.spout.observe(partition, time));
+        }
+    }
+
     pub fn ack(&mut self, txid: Txid) {
         self.slots.iter_mut().for_each(|slot| slot.spec.spout.ack(txid));
     }

@@ -3,6 +3,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow::array::ArrayRef;
+use parking_lot::Mutex;
 use tine_state::{Snapshot, Txid, Workspace};
 
 use crate::NodeId;
@@ -25,6 +26,8 @@ pub struct Transaction {
     pub arguments: Vec<ArrayRef>,
     /// What one bolt may hold in memory, and where the rest goes.
     pub workspace: Workspace,
+    /// (spout, partition, time), on their way to [`Spout::observe`](crate::Spout::observe).
+    pub(crate) observations: Mutex<Vec<(NodeId, u64, i64)>>,
     pub(crate) spouts: OnceLock<Vec<SpoutBatch>>,
     /// The bytes that bolts hold for this txid, and those on their way between stages.
     pub(crate) held_bytes: AtomicIsize,
@@ -57,6 +60,7 @@ impl Transaction {
             snapshot,
             arguments,
             workspace,
+            observations: Mutex::default(),
             spouts: OnceLock::new(),
             held_bytes: 0.into(),
             travelling_bytes: 0.into(),
@@ -66,6 +70,11 @@ impl Transaction {
 
     pub(crate) fn bytes(&self) -> usize {
         self.travelling_bytes.load(Relaxed).saturating_add_signed(self.held_bytes.load(Relaxed))
+    }
+
+    /// Tells a spout how far in event time one of its partitions has come.
+    pub fn observe(&self, spout: NodeId, partition: u64, time: i64) {
+        self.observations.lock().push((spout, partition, time));
     }
 
     /// Known by the time that a bolt finishes. A call has no spouts.

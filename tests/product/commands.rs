@@ -12,7 +12,7 @@ fn results_come_in_three_formats() {
     let sandbox = Sandbox::new();
     let sql = "SELECT * FROM (VALUES ('새', 10), ('a,\"b\"', NULL), ('', 2)) AS t(word, n)";
     let show = |format| sandbox.tine(&["query", sql, "--format", format]).succeeds().to_string();
-    assert_eq!(show("table"), "word  |  n\n------+---\n새    | 10\na,\"b\" |\n      |  2\n\n");
+    assert_eq!(show("table"), "word  |  n\n------+---\n새    | 10\na,\"b\" |\n      |  2\n");
     assert_eq!(show("csv"), "word,n\n새,10\n\"a,\"\"b\"\"\",\n\"\",2\n");
     assert_eq!(
         show("json"),

@@ -123,3 +123,20 @@ fn a_window_added_later_closes_without_new_input() {
     sandbox.run(WINDOWS).succeeds();
     assert_eq!(sandbox.run(&WINDOWS.replace("'10'", "'4'")).rows(), ["0,1", "4,1"]);
 }
+
+#[test]
+fn large_files_are_read_in_step_without_a_late_row() {
+    let sandbox = Sandbox::new();
+    for (name, step) in [("in/a.csv", 1), ("in/b.csv", 2)] {
+        let lines: Vec<_> = (0..60_000).step_by(step).map(|second| format!("{second},{:100}\n", 0)).collect();
+        sandbox.write(name, format!("ts,pad\n{}", lines.concat()));
+    }
+    let script = "
+        SET batch_time_ms = 1;
+        CREATE SOURCE e (ts TIMESTAMP, WATERMARK FOR ts AS ts) WITH (connector = 'file', path = 'in/*.csv', timestamp_unit = 's');
+        CREATE MATERIALIZED VIEW closed AS
+          SELECT window_start, count(*) AS n FROM TUMBLE(e, ts, INTERVAL '10' SECOND) GROUP BY 1 EMIT ON WINDOW CLOSE;
+        SELECT count(*), min(n), max(n) FROM closed;";
+    assert_eq!(sandbox.run_with(script, &["--drain"]).rows(), ["6000,15,15"]);
+    assert_eq!(sandbox.run(script).rows(), ["6000,15,15"]);
+}

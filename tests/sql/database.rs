@@ -67,7 +67,7 @@ impl Database {
     /// The rows or plan lines that the statements give, as text.
     pub fn execute(&self, sql: &str) -> Result<Vec<Vec<String>>> {
         let lines = |outcome| match outcome {
-            Outcome::Rows(rows) => cells(&rows),
+            Outcome::Rows(rows) | Outcome::MoreRows(rows) => cells(&rows),
             Outcome::Plan(lines) => lines.into_iter().map(|line| vec![line]).collect(),
             Outcome::Written(_) => Vec::new(),
         };

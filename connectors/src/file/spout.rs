@@ -1,4 +1,4 @@
-//! Hands out what is unread in a set of files, one file after another.
+//! Hands out what is unread in a set of files: one after another, or in step by event time.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -18,6 +18,8 @@ use crate::format::{Chunk, Plan, Sequence};
 use crate::input::{CHUNK_BYTES, Reader};
 
 const SPLIT_FILES_MAX: usize = 512;
+/// How many large files are read in step at once.
+const OPEN_FILES_MAX: usize = 64;
 /// A file that is written without pause would otherwise be surveyed without pause.
 const BUSY_SURVEYS_MAX: u32 = 8;
 /// Looking at a file takes a few microseconds, so this keeps polling to a few percent of a core.
@@ -82,6 +84,8 @@ struct FileSpout {
     queue: VecDeque<Task>,
     /// The large file that is being handed out.
     current: Option<Current>,
+    /// Others that are open, but are ahead of it in event time.
+    waiting: Vec<Current>,
     /// What the splits of small files will have read.
     reports: Vec<Awaited<Vec<(u64, Entry)>>>,
     sequence: Sequence,
@@ -96,6 +100,8 @@ struct Current {
     /// While present, it is ahead of the reader.
     ranges: Option<Ranges>,
     start_offset: u64,
+    /// The greatest event time that its rows are known to have reached.
+    time: Option<i64>,
 }
 
 struct Watch {
@@ -110,8 +116,20 @@ struct Watch {
 
 impl FileSpout {
     fn new(plan: Arc<Plan>, purpose: Purpose, entries: Entries) -> Self {
-        let (queue, current, reports, sequence, watch) = Default::default();
-        Self { plan, purpose, entries, queue, current, reports, sequence, watch, read_bytes: 0, total_bytes: 0 }
+        let (queue, current, waiting, reports, sequence, watch) = Default::default();
+        Self {
+            plan,
+            purpose,
+            entries,
+            queue,
+            current,
+            waiting,
+            reports,
+            sequence,
+            watch,
+            read_bytes: 0,
+            total_bytes: 0,
+        }
     }
 
     fn enqueue(&mut self, id: u64, found: Found, entry: Entry) {
@@ -161,14 +179,24 @@ impl FileSpout {
         for report in self.reports.drain(..) {
             report.wait()?.iter().for_each(|(id, entry)| self.entries.put(*id, entry.clone()));
         }
-        if let Some(Current { task, reader, ranges, .. }) = &self.current {
+        for Current { task, reader, ranges, .. } in self.current.iter().chain(&self.waiting) {
             let tally = ranges.as_ref().map_or(Ok(&reader.tally), |ranges| ranges.tally.wait())?;
             self.entries.put(task.id, task.progress(tally));
         }
         Ok(())
     }
 
+    /// Turns to an unopened file, or else to the one that is furthest behind, since that holds the watermark.
+    fn keep_in_step(&mut self) {
+        self.waiting.extend(self.current.take_if(|current| current.time.is_some()));
+        if self.current.is_none() && (self.queue.is_empty() || self.waiting.len() >= OPEN_FILES_MAX) {
+            let behind = (0..self.waiting.len()).min_by_key(|&position| self.waiting[position].time);
+            self.current = behind.map(|position| self.waiting.swap_remove(position));
+        }
+    }
+
     fn next_queued(&mut self) -> Result<Option<Box<dyn Split>>, Error> {
+        self.keep_in_step();
         while self.current.is_none() {
             let (mut tasks, mut bytes) = (Vec::new(), 0);
             while tasks.len() < SPLIT_FILES_MAX
@@ -190,7 +218,9 @@ impl FileSpout {
                 start_offset: reader.tally.offset(),
                 reader,
                 ranges: None,
+                time: None,
             });
+            self.keep_in_step();
         }
         self.next_of_current()
     }
@@ -245,7 +275,7 @@ impl FileSpout {
         let mut ids: BTreeSet<_> = self.queue.iter().filter(is_started).map(|task| task.id).collect();
         // One file that has delivered no rows holds the watermark as firmly as all of them.
         ids.extend(self.queue.iter().find(|task| !is_started(task)).map(|task| task.id));
-        ids.extend(self.current.as_ref().map(|current| current.task.id));
+        ids.extend(self.current.iter().chain(&self.waiting).map(|current| current.task.id));
         if let Some(watch) = &self.watch {
             let is_listed =
                 |id| self.entries.by_id.get(id).is_some_and(|entry| entry.whereabouts == Whereabouts::Listed);
@@ -276,6 +306,11 @@ impl Spout for FileSpout {
         Ok(Cut { positions, holding: self.holding() })
     }
 
+    fn observe(&mut self, partition: u64, time: i64) {
+        let open = self.current.iter_mut().chain(&mut self.waiting).find(|open| open.task.id == partition);
+        open.into_iter().for_each(|open| open.time = open.time.max(Some(time)));
+    }
+
     fn ack(&mut self, _txid: u64) {}
 
     fn is_finite(&self) -> bool {
@@ -283,9 +318,10 @@ impl Spout for FileSpout {
     }
 
     fn backlog(&self) -> Backlog {
-        let partial = self.current.as_ref().map_or(0, |Current { task, reader, ranges, start_offset }| {
-            (ranges.as_ref().map_or(reader.tally.offset(), Ranges::offset) - start_offset).min(task.bytes())
-        });
-        Backlog { read_bytes: self.read_bytes + partial, total_bytes: Some(self.total_bytes) }
+        let partial =
+            self.current.iter().chain(&self.waiting).map(|Current { task, reader, ranges, start_offset, .. }| {
+                (ranges.as_ref().map_or(reader.tally.offset(), Ranges::offset) - start_offset).min(task.bytes())
+            });
+        Backlog { read_bytes: self.read_bytes + partial.sum::<u64>(), total_bytes: Some(self.total_bytes) }
     }
 }

@@ -61,11 +61,13 @@ pub struct Greatest {
     by_partition: HashMap<i64, i64>,
     /// A time this far past the clock is taken for a mistake, and moves no watermark.
     future_max_us: i64,
+    /// The spout to tell, if it may read its partitions in any order.
+    steered: Option<NodeId>,
 }
 
 impl Greatest {
-    pub fn new(future_max_us: i64) -> Self {
-        Self { by_partition: HashMap::new(), future_max_us }
+    pub fn new(future_max_us: i64, steered: Option<NodeId>) -> Self {
+        Self { by_partition: HashMap::new(), future_max_us, steered }
     }
 }
 
@@ -77,6 +79,7 @@ impl Bolt for Greatest {
             let sane = times[start..start + rows.len()].iter().map(|&time| if time <= limit { time } else { i64::MIN });
             let greatest = self.by_partition.entry(rows[0]).or_insert(i64::MIN);
             *greatest = sane.fold(*greatest, i64::max);
+            self.steered.into_iter().for_each(|spout| out.transaction().observe(spout, rows[0] as u64, *greatest));
             start += rows.len();
         }
         Ok(())

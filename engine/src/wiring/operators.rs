@@ -333,7 +333,11 @@ impl<'a> Wiring<'a> {
             timing = Some(SourceTiming { spout, idle_timeout_us: micros(idle), ends_for_good: self.options.drain });
             future_max_us = micros(future);
         }
-        let greatest = self.helper(site, 0, move || Ok(Greatest::new(future_max_us)));
+        // Where the order of arrival matters, as to a primary key or `first`, files must keep their order.
+        let relations = self.catalog.entries().filter_map(|entry| entry.definition.relation());
+        let is_ordered = relations.flat_map(|relation| &relation.plan.nodes).any(|node| matches!(node.op, Op::Arrival));
+        let steered = timing.filter(|_| !is_ordered).map(|timing| timing.spout);
+        let greatest = self.helper(site, 0, move || Ok(Greatest::new(future_max_us, steered)));
         Ok(self.bolt(site.step([greatest], Grouping::Global), site.states(2), move || Ok(Advance::new(timing))))
     }
 }
