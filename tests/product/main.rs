@@ -10,4 +10,5 @@ mod library;
 mod live;
 mod reruns;
 mod serving;
+mod state;
 mod text;

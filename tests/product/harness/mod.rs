@@ -83,16 +83,8 @@ impl Sandbox {
         if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.unwrap();
     }
 
-    /// The name and content of every file below a folder.
     pub fn files(&self, folder: &str) -> Vec<(String, Vec<u8>)> {
-        let below = |entry: std::io::Result<fs::DirEntry>| {
-            let name = format!("{folder}/{}", entry.unwrap().file_name().display());
-            match self.path(&name).is_dir() {
-                true => self.files(&name),
-                false => vec![(name.clone(), fs::read(self.path(&name)).unwrap())],
-            }
-        };
-        fs::read_dir(self.path(folder)).unwrap().flat_map(below).collect()
+        files_below(self.0.path(), folder)
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
@@ -128,4 +120,16 @@ impl Sandbox {
         let ended = self.tine(&[args, &["--state", "state", "--format", "json"]].concat());
         ended.succeeds().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
+}
+
+/// The name and content of every file below a folder of `root`.
+pub fn files_below(root: &Path, folder: &str) -> Vec<(String, Vec<u8>)> {
+    let below = |entry: std::io::Result<fs::DirEntry>| {
+        let name = format!("{folder}/{}", entry.unwrap().file_name().display());
+        match root.join(&name).is_dir() {
+            true => files_below(root, &name),
+            false => vec![(name.clone(), fs::read(root.join(&name)).unwrap())],
+        }
+    };
+    fs::read_dir(root.join(folder)).unwrap().flat_map(below).collect()
 }
