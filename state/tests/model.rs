@@ -154,3 +154,18 @@ fn expired_entries_vanish_and_give_their_space_back() {
     assert!(reader.get(Key::new(&291i64.to_be_bytes()), b"").unwrap().is_some());
     assert!(ledger.snapshot().usage(VALUES).bytes < 30 * 500);
 }
+
+#[test]
+fn a_filter_too_large_to_hold_while_writing_finds_every_key() {
+    let folder = tempfile::tempdir().unwrap();
+    let ledger = Store::open(folder.path()).unwrap().ledger("t");
+    let numbers: Vec<_> = (0..800_000u64).map(u64::to_be_bytes).collect();
+    let mut keys: Vec<_> = numbers.iter().map(|number| Key::new(number)).collect();
+    keys.sort();
+    let mut state = ledger.begin(WEIGHTS, 1);
+    keys.iter().for_each(|&key| state.add(key, b"", 3));
+    ledger.prepare(state).unwrap();
+    ledger.decide(1).unwrap();
+    let mut reader = ledger.snapshot().reader(WEIGHTS);
+    assert!(keys.iter().step_by(997).all(|&key| reader.weight(key, b"").unwrap() == 3));
+}

@@ -65,6 +65,7 @@ fn an_upper_bound_on_a_rank_is_a_top_n() {
         "SELECT item, price FROM bids QUALIFY row_number() OVER (PARTITION BY item ORDER BY price DESC) <= 3",
         "SELECT * FROM (SELECT price, rank() OVER (ORDER BY price) AS place FROM bids) WHERE place = 1",
         "SELECT * FROM (SELECT price, rank() OVER (ORDER BY price) AS place FROM bids) WHERE place > 3",
+        "SELECT price FROM (SELECT price, rank() OVER (PARTITION BY item ORDER BY ts) AS place FROM bids) WHERE place < 3",
     ]));
 }
 

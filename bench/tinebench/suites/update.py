@@ -29,7 +29,7 @@ VIEWS = {
     "topn": "SELECT id AS a, v AS b "
     "FROM (SELECT id, v, row_number() OVER (PARTITION BY k ORDER BY v, id) AS place FROM t) AS ranked WHERE place <= 3",
     "lag": "SELECT id AS a, lag(v) OVER (PARTITION BY k ORDER BY id) AS b FROM t",
-    "asof": "SELECT l.id AS a, r.v AS b FROM t AS l ASOF JOIN t AS r @asof_on(l.k = r.k, l.v >= r.id)",
+    "asof": "SELECT l.id AS a, r.v AS b FROM t AS l ASOF JOIN t AS r ON l.k = r.k AND l.v >= r.id",
 }
 SUMMARY = "SELECT count(*), count(b), sum(a), sum(b), sum((a % 1000) * (b % 1000)) FROM answer"
 GROUPS = 100
@@ -54,7 +54,7 @@ def run(bench: Bench) -> None:
 def _measure(bench: Bench, tine: Tine, name: str, rows: int) -> Measurement:
     case = f"{name}_{rows}"
     table = "CREATE TABLE t (id BIGINT PRIMARY KEY, k BIGINT, v BIGINT)"
-    view = f"CREATE MATERIALIZED VIEW answer AS {sql.expand(VIEWS[name], 'tine')}"
+    view = f"CREATE MATERIALIZED VIEW answer AS {VIEWS[name]}"
     # 7919 is prime, so `v` is the ids in another order.
     writes = [f"INSERT INTO t SELECT i, i % {GROUPS}, i * 7919 % {rows} + 1 FROM generate_series(1, {rows}) AS s(i)"]
     script = bench.script(case, sql.script(table, view, *writes))
@@ -70,7 +70,7 @@ def _measure(bench: Bench, tine: Tine, name: str, rows: int) -> Measurement:
         samples.append((tine.resume(script).seconds - idle) / WRITES_PER_RUN)
 
     # DuckDB is spared the key, whose index takes longer to build than everything else here.
-    duckdb_view = f"CREATE VIEW answer AS {sql.expand(VIEWS[name], 'duckdb')}"
+    duckdb_view = f"CREATE VIEW answer AS {VIEWS[name]}"
     with answers.oracle(sql.script(table.replace(" PRIMARY KEY", ""), *writes, duckdb_view)) as oracle:
         oracle.check("Tine", SUMMARY, tine.query(SUMMARY))
     return bench.record(case, "tine", Measurement(samples))

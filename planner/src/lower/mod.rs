@@ -16,6 +16,7 @@ use datafusion_common::{NullHandling, ScalarValue};
 use datafusion_expr::utils::split_conjunction;
 use datafusion_expr::{self as df, LogicalPlan};
 
+use aggregate::beneath_renaming;
 pub(crate) use builder::{Columns, Lowerer, Mode, Stream, Typed};
 pub(crate) use expr::{converted, typed};
 use lookup::Restriction;
@@ -60,8 +61,11 @@ impl Lowerer<'_> {
                 let conditions = conditions
                     .map(|condition| Ok(typed(condition, filter.input.schema())?.0))
                     .collect::<Result<Vec<_>>>()?;
-                if let LogicalPlan::Window(window) = &*filter.input {
-                    return self.window_functions(window, conditions, within);
+                if let (LogicalPlan::Window(window), origins) = beneath_renaming(&filter.input) {
+                    let beneath = |condition: &Expr| condition.substitute(&|column| Expr::Column(origins[column]));
+                    let within = through(&|column| Some(origins[column]));
+                    let ranked = self.window_functions(window, conditions.iter().map(beneath).collect(), within)?;
+                    return Ok(self.pick(&ranked, origins));
                 }
                 let within = self.narrow(within, &conditions, &types_of(plan))?;
                 let input = self.lower_within(&filter.input, within)?;

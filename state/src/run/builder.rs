@@ -32,6 +32,12 @@ impl NamedFile {
         self.file.append(bytes).during(|| format!("write {}", self.file.name()))
     }
 
+    pub fn read(&self, start: u64, len: usize) -> Result<Vec<u8>> {
+        let mut buffer = vec![0; len];
+        self.file.read_at(&mut buffer, start).during(|| format!("read {}", self.file.name()))?;
+        Ok(buffer)
+    }
+
     pub fn sync(&self) -> Result<()> {
         self.file.sync().during(|| format!("write {}", self.file.name()))
     }
@@ -53,13 +59,15 @@ impl Drop for NamedFile {
 pub(crate) struct RunBuilder {
     pub writer: RunWriter,
     file: Option<NamedFile>,
+    /// A large filter waits here, with its length, until the blocks have been written.
+    early_filter: Option<(NamedFile, usize)>,
     /// How many buffered bytes call for the next step.
     step_at: usize,
 }
 
 impl RunBuilder {
     pub fn new(in_memory_bytes_max: usize) -> Self {
-        Self { writer: RunWriter::default(), file: None, step_at: in_memory_bytes_max }
+        Self { writer: RunWriter::default(), file: None, early_filter: None, step_at: in_memory_bytes_max }
     }
 
     #[inline]
@@ -68,7 +76,13 @@ impl RunBuilder {
     }
 
     /// Writes out the whole blocks, and gives the file.
-    pub fn step(&mut self, create: impl FnOnce() -> Result<NamedFile>) -> Result<&NamedFile> {
+    pub fn step(&mut self, create: impl Fn() -> Result<NamedFile>) -> Result<&NamedFile> {
+        if self.writer.filter_bytes() >= STEP_BYTES {
+            let (file, len) = self.early_filter.take().map_or_else(|| Ok((create()?, 0)), Result::Ok)?;
+            let filter = self.writer.take_filter();
+            file.append(&filter)?;
+            self.early_filter = Some((file, len + filter.len()));
+        }
         let file = self.file.take().map_or_else(create, Ok)?;
         self.step_at = STEP_BYTES;
         self.writer.drain(|bytes| file.append(bytes))?;
@@ -77,10 +91,21 @@ impl RunBuilder {
 
     /// `None` if it has no entries.
     pub fn finish(self) -> Result<Option<Run>> {
-        let (summary, tail) = self.writer.finish();
+        let (summary, mut tail, filter) = self.writer.finish();
         let body = match self.file {
-            Some(file) => file.append(&tail).map(|()| Body::File(file))?,
-            None => Body::Memory(tail.into_boxed_slice().into()),
+            Some(file) => {
+                file.append(&tail)?;
+                if let Some((early, len)) = self.early_filter {
+                    for start in (0..len).step_by(STEP_BYTES) {
+                        file.append(&early.read(start as u64, STEP_BYTES.min(len - start))?)?;
+                    }
+                }
+                file.append(&filter).map(|()| Body::File(file))?
+            }
+            None => {
+                tail.extend(filter);
+                Body::Memory(tail.into_boxed_slice().into())
+            }
         };
         Ok((summary.entries > 0).then(|| Run::new(summary, body)))
     }

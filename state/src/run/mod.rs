@@ -29,7 +29,6 @@ pub(crate) use cursor::Cursor;
 use index::{Filter, Index};
 use writer::RunWriter;
 
-use crate::error::During;
 use crate::{Error, Result};
 
 mod flag {
@@ -93,11 +92,7 @@ impl Run {
         }
         match &self.body {
             Body::Memory(bytes) => Ok(bytes.slice(range.start as usize..range.end as usize)),
-            Body::File(NamedFile { file, .. }) => {
-                let mut buffer = vec![0; (range.end - range.start) as usize];
-                file.read_at(&mut buffer, range.start).during(|| format!("read {}", file.name()))?;
-                Ok(buffer.into())
-            }
+            Body::File(file) => Ok(file.read(range.start, (range.end - range.start) as usize)?.into()),
         }
     }
 

@@ -1,3 +1,5 @@
+use xxhash_rust::xxh3::Xxh3Default;
+
 use super::index::{Block, Filter};
 use super::{Summary, checksum, flag};
 use crate::short::{append, shared_prefix};
@@ -14,6 +16,8 @@ pub(crate) struct RunWriter {
     block_hashes: Vec<u64>,
     index: Vec<u8>,
     filter: Vec<u64>,
+    filter_words_taken: usize,
+    filter_checksum: Xxh3Default,
     hash: u64,
     key: Vec<u8>,
     suffix: Vec<u8>,
@@ -30,6 +34,8 @@ impl Default for RunWriter {
             block_hashes: Vec::new(),
             index: Vec::new(),
             filter: Vec::new(),
+            filter_words_taken: 0,
+            filter_checksum: Xxh3Default::new(),
             hash: 0,
             key: Vec::new(),
             suffix: Vec::new(),
@@ -137,7 +143,7 @@ impl RunWriter {
             last_hash: self.hash,
             end: self.drained + self.out.len() as u64,
             checksum: checksum(&self.out[self.block_start..]),
-            filter_end: self.filter.len() as u32,
+            filter_end: (self.filter_words_taken + self.filter.len()) as u32,
         };
         block.write(&mut self.index);
         self.block_hashes.clear();
@@ -154,21 +160,32 @@ impl RunWriter {
         Ok(())
     }
 
-    /// The run's summary, and its bytes that were not drained.
-    pub fn finish(mut self) -> (Summary, Vec<u8>) {
+    pub fn filter_bytes(&self) -> usize {
+        size_of_val(&self.filter[..])
+    }
+
+    /// Hands over the filter so far, which belongs after the index.
+    pub fn take_filter(&mut self) -> Vec<u8> {
+        self.filter_words_taken += self.filter.len();
+        let bytes: Vec<u8> = self.filter.drain(..).flat_map(u64::to_le_bytes).collect();
+        self.filter_checksum.update(&bytes);
+        bytes
+    }
+
+    /// The run's summary, what was not drained of its blocks and index, and what was not taken of its filter.
+    pub fn finish(mut self) -> (Summary, Vec<u8>, Vec<u8>) {
         if self.out.len() > self.block_start {
             self.close_block();
         }
+        let filter = self.take_filter();
         let Self { mut out, mut summary, drained, .. } = self;
         summary.last_hash = self.hash;
         summary.index_start = drained + out.len() as u64;
         summary.index_checksum = checksum(&self.index);
         out.extend(self.index);
-        let filter_start = out.len();
-        out.extend(self.filter.iter().flat_map(|word| word.to_le_bytes()));
-        summary.filter_start = drained + filter_start as u64;
-        summary.filter_checksum = checksum(&out[filter_start..]);
-        summary.len = drained + out.len() as u64;
-        (summary, out)
+        summary.filter_start = drained + out.len() as u64;
+        summary.filter_checksum = self.filter_checksum.digest() as u32;
+        summary.len = summary.filter_start + (self.filter_words_taken * size_of::<u64>()) as u64;
+        (summary, out, filter)
     }
 }
