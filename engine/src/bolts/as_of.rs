@@ -3,12 +3,15 @@
 
 use arrow::datatypes::DataType;
 use tine_runtime::{Batch, Bolt, Collector, Failure};
-use tine_state::{Change, Keyed, Reader};
+use tine_state::{Change, Key, Keyed, Reader};
 
 use super::Emitter;
 use super::keying::{Inbox, RowFormat, by_input, keep};
 use super::overlay::{Overlay, Row};
 use crate::row::{Codec, Encoded};
+
+/// After this many right times with no change, seeking to the next change costs less than reading on.
+const QUIET_TIMES_MAX: usize = 32;
 
 pub struct AsOf {
     inbox: Inbox,
@@ -52,47 +55,76 @@ impl Matcher {
         [left_reader, right_reader]: &mut [Reader; 2],
         out: &mut Collector,
     ) -> Result<(), Failure> {
-        let (key, [left, right]) = (changes[0].key, by_input(changes));
-        let times = || {
-            [left, right]
-                .into_iter()
-                .flat_map(|side| side.first().into_iter().chain(side.last()))
-                .map(|change| self.time.prefix(change.suffix))
-        };
-        let (first, last) = (times().min().unwrap_or_default(), times().max().unwrap_or_default());
+        let (key, mut remaining) = (changes[0].key, by_input(changes));
+        while remaining.iter().any(|side| !side.is_empty()) {
+            let [left, right] = self.load_stretch(key, &mut remaining, right_reader)?;
+            let (Some(first), Some(last)) = (right.first(), right.last()) else {
+                self.pair_changes(left, out)?;
+                continue;
+            };
+            let (first, last) = (self.time.prefix(first.suffix), self.time.prefix(last.suffix));
+            let reach =
+                self.right.iter().map(|row| self.time.prefix(row)).find(|&time| time > last).map(<[u8]>::to_vec);
+            let is_reached = |time: &[u8]| reach.as_deref().is_none_or(|reach| time <= reach);
+            let before = left.partition_point(|change| self.time.prefix(change.suffix) < first);
+            let after = left.partition_point(|change| is_reached(self.time.prefix(change.suffix)));
+            self.pair_changes(&left[..before], out)?;
+            let mut overlay = Overlay::default();
+            let mut rows = overlay.rows(left_reader, key, first, left)?;
+            while let Some(row) = rows.next()?.filter(|row| is_reached(self.time.prefix(row.suffix))) {
+                self.pair(key.bytes, row, out)?;
+            }
+            self.pair_changes(&left[after..], out)?;
+        }
+        Ok(())
+    }
+
+    /// Takes the next changes that lie close together, and loads the right rows around them.
+    fn load_stretch<'a>(
+        &mut self,
+        key: Key,
+        remaining: &mut [&'a [Change<'a>]; 2],
+        reader: &mut Reader,
+    ) -> Result<[&'a [Change<'a>]; 2], Failure> {
+        let sides = *remaining;
+        let time_of = |change: &Change<'a>| self.time.prefix(change.suffix);
+        let first = sides.iter().filter_map(|side| side.first()).map(time_of).min().unwrap_or_default();
         self.right.clear();
         self.weights.clear();
         (self.passed, self.matches) = (0, [None; 2]);
-        if let Some((suffix, weight)) = right_reader.before(key, first)? {
+        if let Some((suffix, weight)) = reader.before(key, first)? {
             self.right.push(&suffix);
             self.weights.push([weight; 2]);
         }
-        let (mut overlay, mut reach) = (Overlay::default(), None);
-        let mut rows = overlay.rows(right_reader, key, first, right)?;
+        let (mut overlay, mut previous_time, mut quiet_times) = (Overlay::default(), Vec::new(), 0);
+        let mut rows = overlay.rows(reader, key, first, sides[1])?;
         while let Some(row) = rows.next()? {
             let time = self.time.prefix(row.suffix);
-            if reach.as_ref().is_some_and(|reach: &Vec<u8>| time > reach.as_slice()) {
-                break;
-            }
-            if time > last {
-                reach = Some(time.to_vec());
+            if time != previous_time {
+                let is_last = remaining.iter().all(|side| side.is_empty());
+                if quiet_times >= if is_last { 1 } else { QUIET_TIMES_MAX } {
+                    return Ok([0, 1].map(|side| &sides[side][..sides[side].len() - remaining[side].len()]));
+                }
+                quiet_times += 1;
+                for side in remaining.iter_mut() {
+                    while side.first().is_some_and(|change| time_of(change) <= time) {
+                        (*side, quiet_times) = (&side[1..], 0);
+                    }
+                }
+                time.clone_into(&mut previous_time);
             }
             self.right.push(row.suffix);
             self.weights.push([row.old, row.new]);
         }
-        if right.is_empty() {
-            return left.iter().try_for_each(|change| {
-                self.pair(key.bytes, Row { suffix: change.suffix, old: 0, new: change.weight }, out)
-            });
-        }
-        let mut rows = overlay.rows(left_reader, key, first, left)?;
-        while let Some(row) = rows
-            .next()?
-            .filter(|row| reach.as_ref().is_none_or(|reach| self.time.prefix(row.suffix) <= reach.as_slice()))
-        {
-            self.pair(key.bytes, row, out)?;
-        }
-        Ok(())
+        *remaining = [&[]; 2];
+        Ok(sides)
+    }
+
+    /// For left rows whose matches have not changed.
+    fn pair_changes(&mut self, left: &[Change], out: &mut Collector) -> Result<(), Failure> {
+        left.iter().try_for_each(|change| {
+            self.pair(change.key.bytes, Row { suffix: change.suffix, old: 0, new: change.weight }, out)
+        })
     }
 
     fn pair(&mut self, key: &[u8], row: Row, out: &mut Collector) -> Result<(), Failure> {
