@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use crate::disk::{Disk, Edit, Record};
 use crate::error::During;
 use crate::journal::{decode, encode};
-use crate::run::{Body, NamedFile, Run, Summary};
+use crate::run::{Body, FilterRoom, NamedFile, Run, Summary};
 use crate::snapshot::{State, Stored};
 use crate::{Error, Result, Snapshot, StateId, Txid};
 
@@ -99,7 +99,11 @@ fn pieces(id: u64, bytes: &Bytes) -> impl Iterator<Item = Record> {
 }
 
 /// Rebuilds each topology's snapshot from the records, which are in key order.
-pub(crate) fn load(records: Vec<Record>, disk: &Arc<dyn Disk>) -> Result<BTreeMap<String, Snapshot>> {
+pub(crate) fn load(
+    records: Vec<Record>,
+    disk: &Arc<dyn Disk>,
+    filter_room: &Arc<FilterRoom>,
+) -> Result<BTreeMap<String, Snapshot>> {
     let mut topologies: BTreeMap<String, Snapshot> = BTreeMap::new();
     let mut resident: BTreeMap<u64, Vec<u8>> = BTreeMap::new();
     let name = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
@@ -115,7 +119,8 @@ pub(crate) fn load(records: Vec<Record>, disk: &Arc<dyn Disk>) -> Result<BTreeMa
                     false => Body::Memory(resident.remove(&id).unwrap_or_default().into()),
                 };
                 let state = topologies.entry(record.topology).or_default().state_mut(record.state);
-                state.runs.push(Stored { id, rank: record.rank, run: Arc::new(Run::new(record.summary, body)) });
+                let run = Arc::new(Run::new(record.summary, body, filter_room.clone()));
+                state.runs.push(Stored { id, rank: record.rank, run });
                 state.runs.sort_by_key(|stored| stored.rank);
             }
             (Some(b's'), Some((id, topology))) => {

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use crate::disk::{Disk, Folder, Scratch};
 use crate::journal::Journal;
 use crate::manifest::{self, Difference};
-use crate::run::{Body, NamedFile, Run, RunBuilder};
+use crate::run::{Body, FilterRoom, NamedFile, Run, RunBuilder};
 use crate::snapshot::Stored;
 use crate::{Error, Ledger, Result, Snapshot};
 
@@ -33,7 +33,7 @@ impl Store {
 
     pub fn scratch() -> Self {
         let disk = Arc::new(Scratch);
-        Self::assemble(disk.clone(), Journal::empty(disk), BTreeMap::new())
+        Self::assemble(disk.clone(), Journal::empty(disk), BTreeMap::new(), Arc::default())
     }
 
     /// Recovers what `disk` had committed, and removes files that no commit names.
@@ -47,13 +47,19 @@ impl Store {
             // No file is written before this commit, so files without it always mean damage.
             journal.commit(Vec::new())?;
         }
-        let topologies = manifest::load(records, &disk)?;
+        let filter_room = Arc::default();
+        let topologies = manifest::load(records, &disk, &filter_room)?;
         let named: BTreeSet<u64> = stored_runs(&topologies).map(|stored| stored.id).collect();
         files.iter().filter(|id| !named.contains(id)).try_for_each(|&id| disk.remove(id))?;
-        Ok(Self::assemble(disk, journal, topologies))
+        Ok(Self::assemble(disk, journal, topologies, filter_room))
     }
 
-    fn assemble(disk: Arc<dyn Disk>, journal: Journal, topologies: BTreeMap<String, Snapshot>) -> Self {
+    fn assemble(
+        disk: Arc<dyn Disk>,
+        journal: Journal,
+        topologies: BTreeMap<String, Snapshot>,
+        filter_room: Arc<FilterRoom>,
+    ) -> Self {
         let resident = stored_runs(&topologies).filter(|stored| matches!(stored.run.body, Body::Memory(_)));
         let shelf = Arc::new(Shelf {
             disk,
@@ -61,13 +67,15 @@ impl Store {
             next_id: AtomicU64::new(stored_runs(&topologies).map(|stored| stored.id + 1).max().unwrap_or(0)),
             resident_bytes: AtomicI64::new(resident.map(|stored| stored.run.summary.len as i64).sum()),
             resident_bytes_max: AtomicU64::new(RESIDENT_BYTES_MAX),
+            filter_room,
         });
         let ledger = |(name, snapshot): (String, _)| (name.clone(), Ledger::new(name, shelf.clone(), snapshot));
         Self { ledgers: Mutex::new(topologies.into_iter().map(ledger).collect()), shelf }
     }
 
-    /// Lowers how many bytes of runs are kept in memory and in sled.
+    /// Lowers how many bytes of runs are kept in memory and in sled, and as many again of other runs' filters.
     pub fn limit_resident_bytes(&self, bytes: u64) {
+        self.shelf.filter_room.bytes_max.store(bytes, Relaxed);
         self.shelf.resident_bytes_max.store(bytes.min(RESIDENT_BYTES_MAX), Relaxed);
     }
 
@@ -94,6 +102,7 @@ pub(crate) struct Shelf {
     next_id: AtomicU64,
     resident_bytes: AtomicI64,
     resident_bytes_max: AtomicU64,
+    filter_room: Arc<FilterRoom>,
 }
 
 impl Shelf {
@@ -110,6 +119,7 @@ impl Shelf {
         RunBuilder::new(
             (self.disk.batch_bytes_max() / 2).min(self.resident_bytes_max.load(Relaxed) / 8).max(ALWAYS_RESIDENT_BYTES)
                 as usize,
+            self.filter_room.clone(),
         )
     }
 
@@ -152,7 +162,7 @@ impl Shelf {
                 }
                 let file = NamedFile::create(&self.disk, stored.id)?;
                 file.append(bytes)?;
-                stored.run = Arc::new(Run::new(stored.run.summary.clone(), Body::File(file)));
+                stored.run = Arc::new(Run::new(stored.run.summary.clone(), Body::File(file), self.filter_room.clone()));
             }
             let stored: &Stored = stored;
             files.extend(if let Body::File(file) = &stored.run.body { Some(file) } else { None });

@@ -156,9 +156,11 @@ fn expired_entries_vanish_and_give_their_space_back() {
 }
 
 #[test]
-fn a_filter_too_large_to_hold_while_writing_finds_every_key() {
+fn a_filter_too_large_for_memory_finds_every_key() {
     let folder = tempfile::tempdir().unwrap();
-    let ledger = Store::open(folder.path()).unwrap().ledger("t");
+    let store = Store::open(folder.path()).unwrap();
+    store.limit_resident_bytes(1 << 20);
+    let ledger = store.ledger("t");
     let numbers: Vec<_> = (0..800_000u64).map(u64::to_be_bytes).collect();
     let mut keys: Vec<_> = numbers.iter().map(|number| Key::new(number)).collect();
     keys.sort();

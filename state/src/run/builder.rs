@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{Body, Run, RunWriter};
+use super::{Body, FilterRoom, Run, RunWriter};
 use crate::Result;
 use crate::disk::{Disk, RunFile};
 use crate::error::During;
@@ -63,11 +63,12 @@ pub(crate) struct RunBuilder {
     early_filter: Option<(NamedFile, usize)>,
     /// How many buffered bytes call for the next step.
     step_at: usize,
+    filter_room: Arc<FilterRoom>,
 }
 
 impl RunBuilder {
-    pub fn new(in_memory_bytes_max: usize) -> Self {
-        Self { writer: RunWriter::default(), file: None, early_filter: None, step_at: in_memory_bytes_max }
+    pub fn new(in_memory_bytes_max: usize, filter_room: Arc<FilterRoom>) -> Self {
+        Self { writer: RunWriter::default(), file: None, early_filter: None, step_at: in_memory_bytes_max, filter_room }
     }
 
     #[inline]
@@ -107,6 +108,6 @@ impl RunBuilder {
                 Body::Memory(tail.into_boxed_slice().into())
             }
         };
-        Ok((summary.entries > 0).then(|| Run::new(summary, body)))
+        Ok((summary.entries > 0).then(|| Run::new(summary, body, self.filter_room)))
     }
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Body, Run, flag};
+use super::filter::Page;
+use super::{Body, Run, checksum, flag};
 use crate::{Entry, Error, Key, NEVER, Result, Value, short, varint};
 
 const READ_AHEAD_BLOCKS_MAX: usize = 32;
@@ -16,6 +17,7 @@ pub(crate) struct Cursor {
     window: Bytes,
     window_blocks: Range<usize>,
     window_start: u64,
+    filter_page: Page,
     /// Where the last probe of the index landed.
     probed: usize,
     block: usize,
@@ -40,6 +42,7 @@ impl Cursor {
             window: Bytes::new(),
             window_blocks: 0..0,
             window_start: 0,
+            filter_page: Page::default(),
             probed: 0,
             block: 0,
             unread: 0..0,
@@ -146,8 +149,8 @@ impl Cursor {
         let block = index.block(first);
         if block.last_hash > key.hash {
             let words = index.before(first).filter_end..block.filter_end;
-            let present = self.run.filter()?.is_none_or(|filter| filter.may_contain(words, key.hash));
-            return Ok(present.then_some(first));
+            let Some(filter) = self.run.filter()? else { return Ok(Some(first)) };
+            return Ok(filter.may_contain(&self.run, &mut self.filter_page, words, key.hash)?.then_some(first));
         }
         let last = key.hash.checked_add(1).map_or(index.len(), |next| index.first_reaching(next, first));
         let last = last.min(index.len() - 1);
@@ -219,7 +222,7 @@ impl Cursor {
         self.unread = within(before.end)..within(block.end);
         let bytes = self.window.get(self.unread.clone()).filter(|bytes| !bytes.is_empty());
         let bytes = bytes.ok_or_else(|| Error::damaged("the index of a run is out of order"))?;
-        self.run.check(bytes, block.checksum, "a block")?;
+        self.run.check(checksum(bytes), block.checksum, "a block")?;
         (self.block, self.key, self.expires) = (number, 0..0, NEVER);
         self.advance()
     }

@@ -1,11 +1,8 @@
-//! A run's block index and Bloom filter, read in place from their stored bytes.
-
-use std::ops::Range;
+//! A run's block index, read in place from its stored bytes.
 
 use bytes::Bytes;
 
 const RECORD_BYTES: usize = 24;
-const FILTER_BITS_PER_KEY: usize = 12;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Block {
@@ -77,38 +74,4 @@ impl Index {
 #[inline]
 fn word(record: &[u8; RECORD_BYTES], position: usize) -> u64 {
     u64::from_le_bytes(record.as_chunks().0[position])
-}
-
-pub(super) struct Filter(Bytes);
-
-impl Filter {
-    pub fn new(bytes: Bytes) -> Self {
-        Self(bytes)
-    }
-
-    /// Appends the filter of one block.
-    pub fn build(hashes: &[u64], words: &mut Vec<u64>) {
-        let start = words.len();
-        let len = (hashes.len() * FILTER_BITS_PER_KEY).div_ceil(64);
-        words.resize(start + len, 0);
-        for &hash in hashes {
-            let (slot, bits) = probe(hash, len);
-            words[start + slot] |= bits;
-        }
-    }
-
-    #[inline]
-    pub fn may_contain(&self, words: Range<u32>, hash: u64) -> bool {
-        let (slot, bits) = probe(hash, words.len());
-        let word = self.0.as_chunks().0.get(words.start as usize + slot);
-        word.is_none_or(|word| u64::from_le_bytes(*word) & bits == bits)
-    }
-}
-
-/// Uses only low bits of the hash, because the keys of one block share the high ones.
-#[inline]
-fn probe(hash: u64, words: usize) -> (usize, u64) {
-    let bit = |shift: u32| 1 << ((hash >> shift) & 63);
-    let slot = (((hash >> 24) & 0xffff) as usize * words) >> 16;
-    (slot, bit(0) | bit(6) | bit(12) | bit(18))
 }

@@ -14,6 +14,7 @@
 
 mod builder;
 mod cursor;
+mod filter;
 mod index;
 mod writer;
 
@@ -26,7 +27,9 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use builder::{NamedFile, RunBuilder};
 pub(crate) use cursor::Cursor;
-use index::{Filter, Index};
+use filter::Filter;
+pub(crate) use filter::FilterRoom;
+use index::Index;
 use writer::RunWriter;
 
 use crate::{Error, Result};
@@ -73,13 +76,14 @@ pub(crate) struct Run {
     pub body: Body,
     index: OnceLock<Index>,
     filter: OnceLock<Filter>,
+    filter_room: Arc<FilterRoom>,
     unfiltered_probes: AtomicU64,
 }
 
 impl Run {
-    pub fn new(summary: Summary, body: Body) -> Self {
+    pub fn new(summary: Summary, body: Body, filter_room: Arc<FilterRoom>) -> Self {
         let (index, filter) = (OnceLock::new(), OnceLock::new());
-        Self { summary, body, index, filter, unfiltered_probes: AtomicU64::new(0) }
+        Self { summary, body, index, filter, filter_room, unfiltered_probes: AtomicU64::new(0) }
     }
 
     fn read(&self, range: Range<u64>) -> Result<Bytes> {
@@ -96,8 +100,8 @@ impl Run {
         }
     }
 
-    fn check(&self, bytes: &[u8], expected: u32, part: &str) -> Result<()> {
-        if checksum(bytes) == expected {
+    fn check(&self, checksum: u32, expected: u32, part: &str) -> Result<()> {
+        if checksum == expected {
             return Ok(());
         }
         let name = match &self.body {
@@ -113,14 +117,12 @@ impl Run {
             return Ok(index);
         }
         let bytes = self.read(self.summary.index_start..self.summary.filter_start)?;
-        self.check(&bytes, self.summary.index_checksum, "the index")?;
+        self.check(checksum(&bytes), self.summary.index_checksum, "the index")?;
         Ok(self.index.get_or_init(|| Index::new(bytes)))
     }
 
     fn load_filter(&self) -> Result<&Filter> {
-        let bytes = self.read(self.summary.filter_start..self.summary.len)?;
-        self.check(&bytes, self.summary.filter_checksum, "the filter")?;
-        Ok(self.filter.get_or_init(|| Filter::new(bytes)))
+        Filter::load(self).map(|filter| self.filter.get_or_init(|| filter))
     }
 
     /// The filter, once enough probes have gone without it to pay for reading it. A process that

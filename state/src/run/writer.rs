@@ -1,6 +1,7 @@
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::index::{Block, Filter};
+use super::filter::Filter;
+use super::index::Block;
 use super::{Summary, checksum, flag};
 use crate::short::{append, shared_prefix};
 use crate::{Entry, Key, NEVER, Value, varint};
