@@ -42,6 +42,8 @@ pub use error::{Error, Result};
 pub use keyed::Keyed;
 pub use ledger::Ledger;
 pub use reader::Reader;
+#[cfg(fuzzing)]
+pub use run::fuzzing::read_as_run;
 pub use snapshot::{Snapshot, StateId, Txid, Usage};
 pub use store::Store;
 pub use workspace::{Spool, Workspace};

@@ -15,6 +15,8 @@
 mod builder;
 mod cursor;
 mod filter;
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
 mod index;
 mod writer;
 
@@ -101,7 +103,8 @@ impl Run {
     }
 
     fn check(&self, checksum: u32, expected: u32, part: &str) -> Result<()> {
-        if checksum == expected {
+        // A fuzzer cannot guess checksums, and would never reach the decoder.
+        if checksum == expected || cfg!(fuzzing) {
             return Ok(());
         }
         let name = match &self.body {
