@@ -7,10 +7,13 @@ import java.time.LocalDateTime;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.StringJoiner;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.table.api.Table;
 import org.apache.flink.table.api.TableDescriptor;
 import org.apache.flink.table.api.TableEnvironment;
+import org.apache.flink.table.api.TableResult;
 import org.apache.flink.types.Row;
 import org.apache.flink.types.RowKind;
 import org.apache.flink.util.CloseableIterator;
@@ -30,11 +33,23 @@ public final class RunQuery {
             long start = System.nanoTime();
             Table query = define(Files.readString(Path.of(paths[0])).split(";\n"));
             if (paths.length == 1) {
-                query.executeInsert(TableDescriptor.forConnector("blackhole").build()).await();
+                runWithinPatience(query);
             } else {
                 writeFinalRows(query, Path.of(paths[1]));
             }
             System.out.println((System.nanoTime() - start) / 1e9);
+        }
+        // A cancelled job's threads may linger.
+        Runtime.getRuntime().exit(0);
+    }
+
+    /** The property {@code patience} is the seconds after which a job is cancelled. */
+    private static void runWithinPatience(Table query) throws Exception {
+        TableResult result = query.executeInsert(TableDescriptor.forConnector("blackhole").build());
+        try {
+            result.await(Long.getLong("patience", Integer.MAX_VALUE), TimeUnit.SECONDS);
+        } catch (TimeoutException unfinished) {
+            result.getJobClient().orElseThrow().cancel().get();
         }
     }
 

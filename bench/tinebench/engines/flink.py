@@ -48,6 +48,7 @@ class Job:
     sample: str
     check: Callable[[Path], None] | None
     settings: Mapping[str, str] = field(default_factory=dict)
+    patience_seconds: int | None = None
 
     def version(self) -> str:
         settings = {**SETTINGS, **self.settings, **CHECKPOINTING}
@@ -69,7 +70,8 @@ def measure(job: Job, stem: Path, runs: int) -> Measurement:
     sample, rows = write("sample", job.sample, {}), Path(f"{stem}_flink.csv")
     empty, full = write("empty", job.empty, durable), write("full", job.full, durable)
     jobs: process.Command = [f"{sample}{os.pathsep}{rows}", empty, empty, *[full] * runs]
-    usage = process.run(["java", *JVM_OPTIONS, "-cp", _class_path(), "RunQuery", *jobs])
+    patience = [f"-Dpatience={job.patience_seconds}"] if job.patience_seconds else []
+    usage = process.run(["java", *JVM_OPTIONS, *patience, "-cp", _class_path(), "RunQuery", *jobs])
     cache.remove(checkpoints)
     if job.check:
         job.check(rows)

@@ -19,6 +19,10 @@ MEMORY_MIB = {"q18": 40, "q20": 128, "keys": 96}
 COUNT = "SELECT line, count(*) AS n FROM keys GROUP BY line"
 SUMMARY = "SELECT n, count(*), max(line) FROM answer GROUP BY n"
 
+# With so little memory RocksDB can take very long, so Flink is stopped past this many times Tine's time.
+FLINK_TIMES_MAX = 10
+FLINK_START_UP_SECONDS_MAX = 5
+
 RESTART_STATE_BYTES = 5_000 * report.MB
 RESTART_VIEWS = 5
 
@@ -48,16 +52,18 @@ def _row(bench: Bench, tine: Tine, name: str) -> list[str]:
         with answers.oracle(_duckdb_count(bench.scaled(KEYS))) as oracle:
             oracle.check("Tine", SUMMARY, tine.query(SUMMARY))
     rocksdb = {"state.backend.type": "rocksdb", "taskmanager.memory.managed.size": memory}
-    theirs = bench.flink(name, lambda: replace(job, settings=rocksdb), by_default=True)
+    patience = int(FLINK_TIMES_MAX * ours.seconds) + FLINK_START_UP_SECONDS_MAX
+    theirs = bench.flink(name, lambda: replace(job, settings=rocksdb, patience_seconds=patience), by_default=True)
     limit_bytes, peak_bytes, disk_bytes = MEMORY_MIB[name] << 20, ours.peak_bytes or 0, ours.state_bytes or 0
     cells = [name, *map(report.megabytes, (limit_bytes, live_bytes, peak_bytes))]
     cells += [report.verdict(peak_bytes <= 1.5 * limit_bytes + 100 * report.MB), report.megabytes(disk_bytes)]
     cells += [report.verdict(disk_bytes <= 3 * live_bytes + 500 * report.MB), report.seconds(ours.seconds)]
     if not theirs:
         return cells + [report.ABSENT] * 4
-    speed = theirs.seconds / ours.seconds
-    cells += [report.seconds(theirs.seconds) + ("\\*" if theirs.reused else ""), report.megabytes(theirs.peak_bytes)]
-    return [*cells, report.times(speed), report.verdict(speed >= 2)]
+    speed = min(theirs.seconds / ours.seconds, FLINK_TIMES_MAX)
+    over = "over " if speed == FLINK_TIMES_MAX else ""
+    cells.append(over + report.seconds(speed * ours.seconds) + ("\\*" if theirs.reused else ""))
+    return [*cells, report.megabytes(theirs.peak_bytes), over + report.times(speed), report.verdict(speed >= 2)]
 
 
 def _nexmark(name: str, events: int) -> tuple[str, flink.Job]:
