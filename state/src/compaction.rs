@@ -76,7 +76,7 @@ impl Merge {
             }
             if output.is_due() {
                 unsynced += output.writer.buffered_bytes();
-                let file = output.step(|| shelf.create_file())?;
+                let file = output.step(shelf)?;
                 if unsynced >= UNSYNCED_BYTES_MAX {
                     unsynced = 0;
                     file.sync()?;

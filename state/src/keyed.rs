@@ -77,7 +77,7 @@ impl Keyed {
             self.flush();
         }
         if self.builder.is_due()
-            && let Err(failure) = self.builder.step(|| self.shelf.create_file())
+            && let Err(failure) = self.builder.step(&self.shelf)
         {
             self.failure.get_or_insert(failure);
             self.builder = self.shelf.builder();

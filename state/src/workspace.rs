@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::disk::RunFile;
+use crate::disk::{Disk, RunFile};
 use crate::error::During;
 use crate::store::Shelf;
 use crate::{Keyed, Result, StateId};
@@ -24,7 +24,7 @@ impl Workspace {
     }
 
     pub fn spool(&self) -> Result<Spool> {
-        Ok(Spool { file: self.shelf.disk.temporary()?, len: Mutex::new(0) })
+        Spool::on(&*self.shelf.disk)
     }
 }
 
@@ -35,6 +35,10 @@ pub struct Spool {
 }
 
 impl Spool {
+    pub(crate) fn on(disk: &dyn Disk) -> Result<Self> {
+        Ok(Self { file: disk.temporary()?, len: Mutex::new(0) })
+    }
+
     pub fn write(&self, piece: &[u8]) -> Result<Range<u64>> {
         let mut len = self.len.lock();
         self.file.append(piece).during(|| format!("write {}", self.file.name()))?;

@@ -1,12 +1,14 @@
 //! Builds a run in memory while it is small, and in its file once it is not.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::{Body, FilterRoom, Run, RunWriter};
-use crate::Result;
 use crate::disk::{Disk, RunFile};
 use crate::error::During;
+use crate::store::Shelf;
+use crate::{Result, Spool};
 
 /// A run streams to its file in steps of this size.
 const STEP_BYTES: usize = 512 << 10;
@@ -59,8 +61,8 @@ impl Drop for NamedFile {
 pub(crate) struct RunBuilder {
     pub writer: RunWriter,
     file: Option<NamedFile>,
-    /// A large filter waits here, with its length, until the blocks have been written.
-    early_filter: Option<(NamedFile, usize)>,
+    /// A large filter waits here, in pieces, until the blocks have been written.
+    early_filter: Option<(Spool, Vec<Range<u64>>)>,
     /// How many buffered bytes call for the next step.
     step_at: usize,
     filter_room: Arc<FilterRoom>,
@@ -77,14 +79,15 @@ impl RunBuilder {
     }
 
     /// Writes out the whole blocks, and gives the file.
-    pub fn step(&mut self, create: impl Fn() -> Result<NamedFile>) -> Result<&NamedFile> {
+    pub fn step(&mut self, shelf: &Shelf) -> Result<&NamedFile> {
         if self.writer.filter_bytes() >= STEP_BYTES {
-            let (file, len) = self.early_filter.take().map_or_else(|| Ok((create()?, 0)), Result::Ok)?;
-            let filter = self.writer.take_filter();
-            file.append(&filter)?;
-            self.early_filter = Some((file, len + filter.len()));
+            let (spool, pieces) = match &mut self.early_filter {
+                Some(early) => early,
+                none => none.insert((Spool::on(&*shelf.disk)?, Vec::new())),
+            };
+            pieces.push(spool.write(&self.writer.take_filter())?);
         }
-        let file = self.file.take().map_or_else(create, Ok)?;
+        let file = self.file.take().map_or_else(|| shelf.create_file(), Ok)?;
         self.step_at = STEP_BYTES;
         self.writer.drain(|bytes| file.append(bytes))?;
         Ok(self.file.insert(file))
@@ -96,9 +99,11 @@ impl RunBuilder {
         let body = match self.file {
             Some(file) => {
                 file.append(&tail)?;
-                if let Some((early, len)) = self.early_filter {
-                    for start in (0..len).step_by(STEP_BYTES) {
-                        file.append(&early.read(start as u64, STEP_BYTES.min(len - start))?)?;
+                if let Some((spool, pieces)) = self.early_filter {
+                    for piece in pieces {
+                        tail.clear();
+                        spool.read(&piece, &mut tail)?;
+                        file.append(&tail)?;
                     }
                 }
                 file.append(&filter).map(|()| Body::File(file))?
