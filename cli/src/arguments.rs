@@ -100,9 +100,27 @@ pub struct Serve {
     pub parameters: Parameters,
     #[arg(long, value_name = "DIR", default_value = "tine-data")]
     pub state: PathBuf,
-    /// Where to listen. Any address but loopback needs TINE_TOKEN
+    /// Where HTTP listens
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     pub http: String,
+    /// Where the Postgres protocol listens, or `off`
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:5433")]
+    pub pg: String,
+    /// Where Storm's Thrift DRPC listens, or `off`
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:3772")]
+    pub thrift: String,
+    /// Let Thrift, which has no token, listen beyond loopback
+    #[arg(long)]
+    pub thrift_open: bool,
+    /// Take the admin token from other hosts even without TLS
+    #[arg(long)]
+    pub allow_plain_text: bool,
+    /// A certificate chain in PEM form, for HTTP and Postgres
+    #[arg(long, value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, value_name = "FILE")]
+    pub tls_key: Option<PathBuf>,
     #[command(flatten)]
     pub resources: Resources,
 }

@@ -1,17 +1,13 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use tine_engine::{Arguments, Engine, Options, Outcome, Script};
-use tine_server::Server;
+use tine_server::{Contact, Level, Limits, Server, Settings};
 
 use crate::Result;
 use crate::arguments::{Call, Explain, Parameters, Query, Reading, Resources, Run, Serve};
 use crate::console::Console;
-
-/// A server that has just started reads this long before it answers, so that small inputs are there from its first call.
-const WARM_UP: Duration = Duration::from_millis(500);
 
 fn options(resources: &Resources, console: &Arc<Console>) -> Options {
     let (defaults, listening) = (Options::default(), console.clone());
@@ -116,21 +112,36 @@ pub fn serve(serve: Serve, console: &Arc<Console>) -> Result {
     if let Some((_, twice)) = names.iter().enumerate().find(|(position, name)| names[..*position].contains(name)) {
         return Err(format!("two scripts would both be the topology \"{twice}\"; rename one").into());
     }
-    let server = Server::bind(&serve.http, std::env::var("TINE_TOKEN").ok())?;
-    let engine = Arc::new(Engine::open(&serve.state, options(&serve.resources, console))?);
-    console.serves();
-    for (name, script) in names.iter().zip(&scripts) {
-        engine.topology(name)?.submit_script(script)?;
-    }
-    // One that cannot go on reading still answers from what it has committed.
-    for topology in engine.topologies() {
-        if let Err(error @ tine_engine::Error::Source { .. } | error @ tine_engine::Error::Statement(_)) =
-            topology.settle(WARM_UP)
-        {
-            console.say(format_args!("error: topology {} cannot start: {error}", topology.name()));
+    let mut settings = Settings {
+        state: serve.state.clone(),
+        http: serve.http,
+        pg: serve.pg,
+        thrift: serve.thrift,
+        thrift_open: serve.thrift_open,
+        allow_plain_text: serve.allow_plain_text,
+        tls_cert: serve.tls_cert,
+        tls_key: serve.tls_key,
+        token: std::env::var("TINE_TOKEN").ok(),
+        call_token: std::env::var("TINE_CALL_TOKEN").ok(),
+        limits: Limits::default(),
+    };
+    for (name, _) in settings.limits.list() {
+        if let Ok(value) = std::env::var(format!("TINE_{}", name.to_uppercase())) {
+            settings.limits.set(&name, &value)?;
         }
     }
-    console.say(format_args!("serving DRPC at http://{}/drpc", server.address()?));
-    server.serve(engine.clone(), console.interrupt.clone())?;
-    Ok(engine.stop()?)
+    let echoing = console.clone();
+    let server = Server::bind(settings)?.echo(move |line| {
+        let level = match line.level {
+            Level::Info => "",
+            Level::Warning => "warning: ",
+            Level::Error => "error: ",
+        };
+        let topology = line.topology.as_ref().map_or(String::new(), |name| format!("topology {name}: "));
+        echoing.say(format_args!("{level}{}", crate::format::printable(&(topology + &line.text))));
+    });
+    let engine = Arc::new(Engine::open(&serve.state, options(&serve.resources, console))?);
+    console.serves();
+    let on_ready = |contact: &Contact| console.say(format_args!("serving DRPC at {}/drpc", contact.url));
+    Ok(server.serve(engine, names.into_iter().zip(scripts).collect(), console.interrupt.clone(), on_ready)?)
 }

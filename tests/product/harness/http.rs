@@ -3,31 +3,73 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
+use tine_server::Contact;
+
 use super::{PATIENCE, Process, Sandbox};
 
 pub struct Server {
     pub process: Process,
+    /// HTTP's host and port.
     pub address: String,
+    pub url: String,
+    /// Host and port, or nothing if it is off.
+    pub pg: String,
+    pub thrift: String,
+    pub token: String,
+    pub call_token: String,
     /// What it printed before its address.
     pub messages: String,
 }
 
 impl Server {
     pub fn start(sandbox: &Sandbox, args: &[&str]) -> Self {
-        let args = [&["serve", "--state", "state", "--http", "127.0.0.1:0"], args].concat();
-        let (mut process, mut messages) = (Process::start(sandbox.command(&args)), String::new());
-        while let Some(line) = process.stderr.next() {
-            if let Some(address) = line.split_once("http://").and_then(|(_, url)| url.strip_suffix("/drpc")) {
-                return Self { process, address: address.into(), messages };
-            }
-            messages += &line;
-        }
-        panic!("the server did not start: {messages}");
+        Self::start_with(sandbox, args, &[])
     }
 
-    /// Gives the status and the body. `request` is a method and a path.
+    /// Serves the folder `state`, with these environment variables. A listener that `args` leaves out gets a free port.
+    pub fn start_with(sandbox: &Sandbox, args: &[&str], variables: &[(&str, &str)]) -> Self {
+        let mut command = sandbox.command(&[&["serve", "--state", "state"], args].concat());
+        for listener in ["--http", "--pg", "--thrift"].into_iter().filter(|listener| !args.contains(listener)) {
+            command.args([listener, "127.0.0.1:0"]);
+        }
+        command.envs(variables.iter().copied());
+        let (mut process, mut messages) = (Process::start(command), String::new());
+        let contact = loop {
+            let line = process.stderr.next().unwrap_or_else(|| panic!("the server did not start: {messages}"));
+            match Contact::in_folder(&sandbox.path("state")) {
+                Some(contact) if line.contains(&contact.url) => break contact,
+                _ => messages += &(line + "\n"),
+            }
+        };
+        let given = |variable| variables.iter().find(|(name, _)| *name == variable).map(|(_, value)| value.to_string());
+        Self {
+            process,
+            address: contact.url.split_once("://").unwrap().1.into(),
+            url: contact.url,
+            pg: contact.pg.unwrap_or_default(),
+            thrift: contact.thrift.unwrap_or_default(),
+            token: contact.token.or(given("TINE_TOKEN")).unwrap(),
+            call_token: contact.call_token.or(given("TINE_CALL_TOKEN")).unwrap(),
+            messages,
+        }
+    }
+
+    /// Like [`send`](Self::send), with the admin token.
+    pub fn admin(&self, request: &str, headers: &[&str], body: &str) -> (u16, String) {
+        self.send(request, &[headers, &[&format!("Authorization: Bearer {}", self.token)]].concat(), body)
+    }
+
+    /// The JSON answer to a request with the admin token, which must succeed.
+    #[track_caller]
+    pub fn json(&self, request: &str, body: &str) -> serde_json::Value {
+        let (status, body) = self.admin(request, &[], body);
+        assert_eq!(status, 200, "{request}: {body}");
+        serde_json::from_str(&body).unwrap()
+    }
+
+    /// Gives the status and the body. `request` is a method and a path. HTTP/1.0 keeps the body from coming in chunks.
     pub fn send(&self, request: &str, headers: &[&str], body: &str) -> (u16, String) {
-        let mut head = format!("{request} HTTP/1.1\r\nConnection: close\r\nContent-Length: {}\r\n", body.len());
+        let mut head = format!("{request} HTTP/1.0\r\nConnection: close\r\nContent-Length: {}\r\n", body.len());
         if !headers.iter().any(|header| header.starts_with("Host:")) {
             head += &format!("Host: {}\r\n", self.address);
         }

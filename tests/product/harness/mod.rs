@@ -1,5 +1,7 @@
 //! A scratch working directory, and the binary run in it.
 
+#![allow(dead_code, reason = "each test binary uses a part of it")]
+
 mod http;
 mod process;
 
@@ -16,7 +18,7 @@ pub use http::Server;
 pub use process::{Ended, Process};
 
 /// Only a hang takes this long.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Counts the words of whatever is in the folder `in`.
 pub const COUNTS: &str = "
@@ -36,7 +38,8 @@ pub fn example(name: &str) -> String {
 pub fn tine(directory: &Path, args: &[&str]) -> Command {
     let binary = std::env::var_os("TINE_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_tine").into());
     let mut command = Command::new(repository().join(binary));
-    command.current_dir(directory).args(args).env_remove("TINE_TOKEN");
+    command.current_dir(directory).args(args).env_remove("TINE_TOKEN").env_remove("TINE_CALL_TOKEN");
+    command.env("XDG_STATE_HOME", env!("CARGO_TARGET_TMPDIR"));
     command
 }
 

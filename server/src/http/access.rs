@@ -1,0 +1,71 @@
+//! Who may ask for what. Every request passes here before its body is read, whatever its path.
+
+use std::net::IpAddr;
+
+use axum::http::{HeaderMap, HeaderName, StatusCode, header};
+
+use super::Failure;
+use crate::Service;
+use crate::tokens::Role;
+
+const SEC_FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
+
+/// How a connection came.
+#[derive(Clone, Copy)]
+pub(super) struct Way {
+    pub is_loopback_listener: bool,
+    /// Nobody on a network can read it: it has TLS, or it comes from this machine.
+    pub is_private: bool,
+}
+
+/// What a path asks of its caller.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Need {
+    Nothing,
+    Call,
+    Admin,
+}
+
+pub(super) fn check(service: &Service, way: Way, need: Need, headers: &HeaderMap) -> Result<(), Failure> {
+    let forbidden = |message| Err(Failure::new(StatusCode::FORBIDDEN, message));
+    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or("?"));
+    let host = text(header::HOST);
+    if way.is_loopback_listener && host.is_some_and(|host| !is_loopback_name(host)) {
+        return forbidden("a loopback listener answers only to the Host localhost, or a loopback address");
+    }
+    if text(header::ORIGIN).is_some_and(|origin| !is_own(service, origin, host))
+        || text(SEC_FETCH_SITE).is_some_and(|site| !["same-origin", "none"].contains(&site))
+    {
+        return forbidden("a page of another origin may not use this server");
+    }
+    if need == Need::Nothing || need == Need::Call && way.is_loopback_listener {
+        return Ok(());
+    }
+    let credentials = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
+    let token = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+    match token.map(|token| service.tokens.role(token)) {
+        None => Err(Failure::new(StatusCode::UNAUTHORIZED, "send the token as Authorization: Bearer …")),
+        Some(None) => Err(Failure::new(StatusCode::UNAUTHORIZED, "the token is wrong")),
+        Some(Some(Role::Caller)) if need == Need::Admin => forbidden("the call token can only call DRPC functions"),
+        Some(Some(Role::Admin)) if !way.is_private && !service.settings.allow_plain_text => forbidden(
+            "the admin token can start programs, and has just crossed the network unencrypted, so change it; \
+             serve with --tls-cert and --tls-key, or on a network that you trust with --allow-plain-text",
+        ),
+        Some(Some(_)) => Ok(()),
+    }
+}
+
+fn is_own(service: &Service, origin: &str, host: Option<&str>) -> bool {
+    origin.split_once("://").is_some_and(|(scheme, authority)| {
+        // A proxy in front may have ended TLS.
+        (scheme == "https" || scheme == "http" && service.tls.is_none()) && Some(authority) == host
+    })
+}
+
+/// Any other name that leads here has been pointed at this machine by someone else's DNS.
+fn is_loopback_name(host: &str) -> bool {
+    let with_port = host.rsplit_once(':').filter(|(_, port)| port.bytes().all(|byte| byte.is_ascii_digit()));
+    let name = with_port.map_or(host, |(name, _)| name);
+    name.eq_ignore_ascii_case("localhost")
+        || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback())
+}

@@ -1,0 +1,167 @@
+//! HTTP. A request passes the access check and the limits, and then goes to its route with its body already read.
+
+mod access;
+mod body;
+mod connection;
+mod drpc;
+mod failure;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::body::Body;
+use axum::extract::{DefaultBodyLimit, Query, State};
+use axum::http::{HeaderValue, Method, Request, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, get};
+use axum::{Json, Router};
+use hyper::body::Incoming;
+use hyper::service::Service as _;
+use hyper_util::service::TowerToHyperService;
+use serde::Deserialize;
+use tokio::net::TcpListener;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::{Protocol, Service, control, monitor, net};
+use access::{Need, Way};
+pub(crate) use failure::{Failure, json_response};
+
+pub(crate) type Routes = Vec<(&'static str, MethodRouter<Arc<Service>>)>;
+
+const DRPC: &str = "/drpc/";
+const HEALTH: &str = "/health";
+
+/// Those that need the admin token.
+fn routes() -> Routes {
+    let own: Routes = vec![("/api/v1/logs", get(logs))];
+    own.into_iter().chain(control::routes()).chain(monitor::routes()).collect()
+}
+
+/// Every path that is served over HTTP, with `{name}` for what varies.
+pub fn paths() -> Vec<&'static str> {
+    routes().into_iter().map(|(path, _)| path).chain([HEALTH, "/drpc/{function}/{*args}"]).collect()
+}
+
+/// Runs work that may block on a thread of its own.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    let failed = |_| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "the request met a bug in the server");
+    tokio::task::spawn_blocking(work).await.map_err(failed)?
+}
+
+/// A request's share of the limits, as an extension. Work that goes on after its client has left should keep it.
+#[derive(Clone)]
+pub(crate) struct Admitted {
+    _permits: Arc<Vec<OwnedSemaphorePermit>>,
+}
+
+struct Site {
+    service: Arc<Service>,
+    router: TowerToHyperService<Router>,
+    is_loopback: bool,
+    /// A permit for each byte.
+    buffers: Arc<Semaphore>,
+}
+
+pub(crate) async fn serve(listener: TcpListener, service: Arc<Service>) {
+    let router = (routes().into_iter())
+        .fold(Router::new(), |router, (path, route)| router.route(path, route))
+        .fallback(async || Failure::new(StatusCode::NOT_FOUND, "there is no such path"))
+        .method_not_allowed_fallback(async |method: Method| not_allowed(&method))
+        .layer(DefaultBodyLimit::disable())
+        .with_state(service.clone());
+    let site = Arc::new(Site {
+        service: service.clone(),
+        router: TowerToHyperService::new(router),
+        is_loopback: listener.local_addr().is_ok_and(|address| address.ip().to_canonical().is_loopback()),
+        buffers: Arc::new(Semaphore::new(service.settings.limits.buffered_bytes_max)),
+    });
+    let converse = |stream, admission| connection::serve(stream, admission, site.clone());
+    net::accept(listener, &service, Protocol::Http, converse).await
+}
+
+fn not_allowed(method: &Method) -> Failure {
+    Failure::new(StatusCode::METHOD_NOT_ALLOWED, format!("this path does not take {method}"))
+}
+
+impl Site {
+    async fn answer(&self, request: Request<Incoming>, way: Way) -> Response {
+        let (began, service) = (Instant::now(), &self.service);
+        let (need, protocol) = match request.uri().path() {
+            path if path.starts_with(DRPC) => (Need::Call, Protocol::Drpc),
+            HEALTH => (Need::Nothing, Protocol::Http),
+            _ => (Need::Admin, Protocol::Http),
+        };
+        let answer = match (access::check(service, way, need, request.headers()), need) {
+            (Err(refusal), _) if refusal.status == StatusCode::UNAUTHORIZED && wants_page(&request) => {
+                let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
+                Ok(guarded((refusal.status, challenge, monitor::sign_in_page()).into_response()))
+            }
+            (Err(refusal), _) => Err(refusal),
+            (Ok(()), Need::Nothing) => Ok("ok\n".into_response()),
+            // Calls are many and small, so they skip the router.
+            (Ok(()), Need::Call) => drpc::answer(service, request).await,
+            (Ok(()), Need::Admin) => Box::pin(self.route(request)).await.map(guarded),
+        };
+        let response = answer.unwrap_or_else(Failure::into_response);
+        service.counters.record(protocol, began, response.status().as_u16() < 400);
+        response
+    }
+
+    async fn route(&self, request: Request<Incoming>) -> Result<Response, Failure> {
+        let ((mut head, body), limits) = (request.into_parts(), &self.service.settings.limits);
+        let is_ingest = head.uri.path().starts_with("/ingest/");
+        let bytes_max = if is_ingest { limits.ingest_bytes_max } else { limits.body_bytes_max };
+        let mut buffered: Option<OwnedSemaphorePermit> = None;
+        let reserve = |bytes| {
+            let full = |_| Failure::busy(format!("bodies of {} bytes are in memory", limits.buffered_bytes_max));
+            let mut permit = self.buffers.clone().try_acquire_many_owned(bytes as u32).map_err(full)?;
+            buffered.take().into_iter().for_each(|earlier| permit.merge(earlier));
+            buffered = Some(permit);
+            Ok(())
+        };
+        let body = body::read(body, bytes_max.min(limits.buffered_bytes_max), limits, reserve).await?;
+        let admitted = Admitted { _permits: Arc::new(buffered.into_iter().chain([self.service.admit()?]).collect()) };
+        head.extensions.insert(admitted.clone());
+        let Ok(response) = self.router.call(Request::from_parts(head, Body::from(body))).await;
+        Ok(response)
+    }
+}
+
+fn wants_page(request: &Request<Incoming>) -> bool {
+    let accept = request.headers().get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
+    request.method() == Method::GET && request.uri().path() == "/" && accept.is_some_and(|it| it.contains("text/html"))
+}
+
+/// Keeps a response out of frames and caches, and from being taken for another type.
+fn guarded(mut response: Response) -> Response {
+    for (name, value) in [
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::X_FRAME_OPTIONS, "DENY"),
+        (header::CACHE_CONTROL, "no-store"),
+    ] {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}
+
+#[derive(Deserialize)]
+struct LogQuery {
+    topology: Option<String>,
+    #[serde(default)]
+    after: u64,
+    #[serde(default)]
+    search: String,
+    limit: Option<usize>,
+}
+
+async fn logs(State(service): State<Arc<Service>>, Query(query): Query<LogQuery>) -> Result<Response, Failure> {
+    blocking(move || {
+        let LogQuery { topology, after, search, limit } = query;
+        let topology = topology.as_deref().filter(|name| !name.is_empty());
+        let lines = service.logs.read(topology, after, &search, limit.unwrap_or(500));
+        Ok(Json(serde_json::json!({ "lines": lines })).into_response())
+    })
+    .await
+}
