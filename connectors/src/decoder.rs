@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use tine_runtime::{Failure, Output};
 
-use crate::format::{Chunk, Format, Origin, Plan};
+use crate::format::{Chunk, Format, Origin, Plan, is_one_text};
 use crate::input::{Content, Ending, Reader};
 use crate::options::Options;
 use crate::{Error, SourceSpec, SpecError};
@@ -15,7 +15,8 @@ pub struct Decoder(Arc<Plan>);
 impl Decoder {
     /// Takes the options of a format. `connector` is not needed, and is ignored.
     pub fn new(spec: &SourceSpec) -> Result<Self, SpecError> {
-        let format = Format::new(spec, &Options::new(&spec.options)?, "http", None)?;
+        let format =
+            Format::new(spec, &Options::new(&spec.options)?, "http", (!is_one_text(&spec.columns)).then_some("json"))?;
         Ok(Self(Plan::new(Arc::new(format), &vec![true; spec.columns.len()])))
     }
 

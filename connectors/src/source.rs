@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::DataType;
-use tine_runtime::{Positions, Spout};
+use tine_runtime::{Idle, Positions, Spout};
 
 use crate::file::{self, FileOptions};
 use crate::fixed::{self, FixedOptions};
@@ -36,6 +36,7 @@ pub struct SourceColumn {
 enum Connector {
     File(FileOptions),
     Stdin,
+    Http,
     Fixed(Arc<FixedOptions>),
 }
 
@@ -50,7 +51,8 @@ pub struct Source {
 
 impl Source {
     pub fn new(spec: SourceSpec) -> Result<Source, SpecError> {
-        let connectors = [("file", "file"), ("filesystem", "file"), ("stdin", "stdin"), ("fixed", "fixed")];
+        let connectors =
+            [("file", "file"), ("filesystem", "file"), ("stdin", "stdin"), ("fixed", "fixed"), ("http", "http")];
         // Another connector's options would all be unknown, which would hide the real cause.
         let named = spec.options.get("connector").map(|name| choose("connector", "connector", name, &connectors));
         let named = named.transpose()?;
@@ -59,6 +61,7 @@ impl Source {
         let implied = match kind {
             "file" => format::implied_by_path(options.required("path", "data/events.csv")?),
             "fixed" if !format::is_one_text(&spec.columns) => Some("csv"),
+            "http" if !format::is_one_text(&spec.columns) => Some("json"),
             _ => None,
         };
         let format = Arc::new(Format::new(&spec, &options, kind, implied)?);
@@ -67,6 +70,7 @@ impl Source {
                 Connector::File(FileOptions::new(&options)?)
             }
             "fixed" => Connector::Fixed(Arc::new(FixedOptions::new(&options, &format)?)),
+            "http" => Connector::Http,
             _ => Connector::Stdin,
         };
         Ok(Source {
@@ -81,8 +85,14 @@ impl Source {
         match &self.connector {
             Connector::File(file) => file.poll_interval.is_none(),
             Connector::Stdin => true,
+            Connector::Http => false,
             Connector::Fixed(fixed) => !fixed.cycle,
         }
+    }
+
+    /// Whether its rows are sent to Tine, in place of being read by a spout of its own.
+    pub fn is_pushed(&self) -> bool {
+        matches!(self.connector, Connector::Http)
     }
 
     /// Whether reading it uses it up.
@@ -90,7 +100,7 @@ impl Source {
         match &self.connector {
             Connector::File(file) => file.is_pipe(),
             Connector::Stdin => true,
-            Connector::Fixed(_) => false,
+            Connector::Http | Connector::Fixed(_) => false,
         }
     }
 
@@ -118,6 +128,7 @@ impl Source {
             }
             Connector::File(file) => file::open(file, plan, self.idle_timeout, &positions),
             Connector::Stdin => pipe::open(None, plan, &positions),
+            Connector::Http => Ok(Box::new(Idle)),
             Connector::Fixed(fixed) => fixed::open(fixed.clone(), plan, &positions),
         })
     }
@@ -130,6 +141,7 @@ impl Source {
             Connector::File(file) if file.is_pipe() => pipe::replay(Some(&file.path), plan, &positions),
             Connector::File(file) => file::replay(file, plan, &positions),
             Connector::Stdin => pipe::replay(None, plan, &positions),
+            Connector::Http => Err(Error::HistoryGone("rows that were sent over HTTP are not kept".into())),
             Connector::Fixed(fixed) => fixed::replay(fixed.clone(), plan, &positions),
         })
     }

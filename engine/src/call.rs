@@ -1,18 +1,24 @@
 //! Plans that run once on a snapshot: DRPC functions, compiled once and called often, and ad hoc queries.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
+use arrow::datatypes::DataType;
 use parking_lot::Mutex;
 use tine_planner::plan::Order;
 use tine_planner::{Column, Query, type_name};
-use tine_runtime::{Batch, Inline, NodeId, Transaction};
-use tine_state::{Ledger, Snapshot, Workspace};
+use tine_runtime::{Batch, Inline, NodeId, Stop, Transaction};
+use tine_state::{Snapshot, Workspace};
 
 use crate::catalog::Catalog;
 use crate::evaluate::conform;
-use crate::wiring::{Idle, Purpose, Wiring};
-use crate::{Error, Options, Result, Rows};
+use crate::wiring::{Purpose, Wiring};
+use crate::{Error, Options, Result, Rows, Topology};
+
+/// How long a call may hold up the other connections of an async thread.
+const QUICK: Duration = Duration::from_millis(1);
 
 /// A call's arguments. They are only ever values, and never become SQL.
 #[derive(Clone, Copy)]
@@ -38,6 +44,25 @@ pub(crate) struct Function {
     /// Copies of its bolts that no call is using.
     idle: Mutex<Vec<Inline>>,
     workspace: Workspace,
+    pub relations: Vec<String>,
+    /// Its last run was not quick.
+    is_slow: AtomicBool,
+}
+
+/// Gives `attempt` a short time, and `None` if that is not enough. Nothing that it did can have had an effect.
+pub(crate) fn quickly<T>(function: &Function, attempt: impl FnOnce(&Stop) -> Option<Result<T>>) -> Option<Result<T>> {
+    if function.is_slow.load(Relaxed) {
+        return None;
+    }
+    attempt(&Stop::NEVER.or_after(QUICK)).filter(|outcome| !matches!(outcome, Err(Error::TimedOut)))
+}
+
+/// An argument as its parameter's type.
+pub(crate) fn bound_argument(value: &ArrayRef, of: &DataType, name: impl std::fmt::Display) -> Result<ArrayRef> {
+    conform(value.clone(), of).map_err(|_| {
+        let shown = tine_planner::plan::Literal(value.clone());
+        Error::Failed(format!("parameter {name} is {}, and cannot be {shown}", type_name(of)))
+    })
 }
 
 /// What `use_it` makes of a query's wiring and its output.
@@ -48,21 +73,20 @@ pub(crate) fn wire<T>(
     query: &Query,
     use_it: impl FnOnce(Wiring, NodeId) -> T,
 ) -> Result<T> {
-    let open = &mut |_: &_, _: &_| Ok((Box::new(Idle) as _, None));
-    let mut wiring = Wiring::new(catalog, options, Purpose::Call, open);
+    let mut wiring = Wiring::idle(catalog, options, Purpose::Call);
     let output = wiring.call(name, &query.plan)?;
     Ok(use_it(wiring, output))
 }
 
 impl Function {
     pub fn new(
-        ledger: &Ledger,
+        topology: &Topology,
         catalog: &Catalog,
-        options: &Options,
         name: &str,
         parameters: &[Column],
         query: &Query,
     ) -> Result<Self> {
+        let options = &topology.options();
         Ok(Self {
             name: name.into(),
             parameters: parameters.to_vec(),
@@ -70,25 +94,40 @@ impl Function {
             order: query.order.clone(),
             topology: Mutex::new(wire(catalog, options, name, query, |wiring, output| (wiring.topology, output))?),
             idle: Mutex::default(),
-            workspace: ledger.workspace(options.settings().bolt_bytes_max),
+            workspace: topology.workspace(),
+            relations: query.plan.relations().map(Into::into).collect(),
+            is_slow: false.into(),
         })
     }
 
-    pub fn call(&self, snapshot: Arc<Snapshot>, clock_us: i64, arguments: Arguments) -> Result<Rows> {
+    pub fn call(&self, snapshot: Arc<Snapshot>, clock_us: i64, arguments: Arguments, stop: &Stop) -> Result<Rows> {
         let mut batches = Vec::new();
-        self.run(snapshot, clock_us, arguments, &mut |batch| {
+        self.run(snapshot, clock_us, self.bind(arguments)?, stop, &mut |batch| {
             batches.push(batch);
             Ok(())
         })?;
         Ok(Rows::gather(self.columns.clone(), batches, &self.order)?)
     }
 
-    pub fn run(&self, snapshot: Arc<Snapshot>, clock_us: i64, arguments: Arguments, emit: Emit) -> Result<()> {
-        let transaction =
-            Transaction::new(snapshot.txid(), clock_us, snapshot, self.bind(arguments)?, self.workspace.clone());
+    pub fn run(
+        &self,
+        snapshot: Arc<Snapshot>,
+        clock_us: i64,
+        arguments: Vec<ArrayRef>,
+        stop: &Stop,
+        emit: Emit,
+    ) -> Result<()> {
+        let mut transaction = Transaction::new(snapshot.txid(), clock_us, snapshot, arguments, self.workspace.clone());
+        transaction.stop = stop.clone();
         let idle = self.idle.lock().pop();
-        let mut bolts = idle.map_or_else(|| self.instantiate(), Ok)?;
-        let rejects = bolts.run(&transaction, emit)?;
+        let (mut bolts, began) = (idle.map_or_else(|| self.instantiate(), Ok)?, Instant::now());
+        let outcome = bolts.run(&transaction, None, None, emit);
+        let is_slow = began.elapsed() > QUICK / 2;
+        // Writing only a change keeps the flag in every core's cache.
+        if self.is_slow.load(Relaxed) != is_slow {
+            self.is_slow.store(is_slow, Relaxed);
+        }
+        let rejects = outcome?;
         self.idle.lock().push(bolts);
         match rejects.into_iter().next() {
             Some(reject) if reject.raw == "()" => Err(Error::Failed(reject.reason)),
@@ -99,7 +138,7 @@ impl Function {
 
     fn instantiate(&self) -> Result<Inline> {
         let (topology, output) = &*self.topology.lock();
-        Ok(Inline::new(topology, *output)?)
+        Ok(Inline::new(topology, Some(*output))?)
     }
 
     fn bind(&self, arguments: Arguments) -> Result<Vec<ArrayRef>> {
@@ -140,18 +179,11 @@ impl Function {
                 values.len()
             )));
         }
-        let typed = |(value, own): (ArrayRef, &Column)| {
-            let misfit = |_| {
-                Error::Failed(format!(
-                    "parameter {} is {}, and cannot be {}",
-                    own.name,
-                    type_name(&own.data_type),
-                    tine_planner::plan::Literal(value.clone())
-                ))
-            };
-            conform(value.clone(), &own.data_type).map_err(misfit)
-        };
-        values.into_iter().zip(&self.parameters).map(typed).collect()
+        values
+            .iter()
+            .zip(&self.parameters)
+            .map(|(value, own)| bound_argument(value, &own.data_type, &own.name))
+            .collect()
     }
 }
 

@@ -7,10 +7,9 @@ use tine_planner::Kind;
 use tine_state::disk::{Disk, Folder};
 use tine_state::{FORMAT_VERSION, Store};
 
-use crate::{Error, Options, Result, Rows, Script, Topology};
+use crate::{Error, Options, Result, Rows, Script, Status, Topology};
 
-/// The topology for work that belongs to no script.
-const INTERACTIVE: &str = "tine";
+const NAME_CHARS_MAX: usize = 200;
 
 /// One state folder, or none, and the topologies in it.
 pub struct Engine {
@@ -20,6 +19,9 @@ pub struct Engine {
 }
 
 impl Engine {
+    /// The topology for work that belongs to no script.
+    pub const INTERACTIVE: &str = "tine";
+
     /// Opens the state folder, creating it if need be. No topology starts until it is asked to.
     pub fn open(path: &Path, options: Options) -> Result<Self> {
         Self::on(Arc::new(Folder::open(path)?), options)
@@ -67,7 +69,28 @@ impl Engine {
         self.topologies.read().values().cloned().collect()
     }
 
-    fn existing(&self, name: &str) -> Result<Arc<Topology>> {
+    /// Refuses a name that could not stand in a URL's path, or for a file.
+    pub fn check_name(name: &str) -> Result<()> {
+        let is_odd = name.contains(|c: char| c.is_control() || "/\\".contains(c)) || ["", ".", ".."].contains(&name);
+        match is_odd || name.chars().count() > NAME_CHARS_MAX {
+            true => Err(Error::Failed(format!(
+                "{name:?} cannot name a topology: use 1 to {NAME_CHARS_MAX} characters, with no slash or control character"
+            ))),
+            false => Ok(()),
+        }
+    }
+
+    /// Stops a topology, removes its state, and forgets its name.
+    pub fn purge(&self, name: &str) -> Result<()> {
+        let topology = self.existing(name)?;
+        topology.set_status(Status::Killed)?;
+        topology.erase()?;
+        self.topologies.write().remove(name);
+        Ok(())
+    }
+
+    /// The topology of this name, if there is one.
+    pub fn existing(&self, name: &str) -> Result<Arc<Topology>> {
         let topologies = self.topologies.read();
         let unknown =
             || Error::NotFound(tine_planner::Error::unknown("topology", name, topologies.keys().map(String::as_str)));
@@ -80,7 +103,9 @@ impl Engine {
             return self.existing(name);
         }
         let topologies = self.topologies.read();
-        let mut having = topologies.values().filter(|topology| topology.has_function(function));
+        let all = || topologies.values().filter(|topology| topology.has_function(function));
+        let has_living = all().any(|topology| topology.status() != Status::Killed);
+        let mut having = all().filter(|topology| !has_living || topology.status() != Status::Killed);
         match (having.next(), having.next()) {
             (Some(only), None) => Ok(only.clone()),
             (Some(first), Some(second)) => {
@@ -101,9 +126,9 @@ impl Engine {
     pub fn topology_for(&self, script: &Script, named: Option<&str>) -> Result<Arc<Topology>> {
         let topologies = self.topologies();
         match (named, topologies.as_slice()) {
-            (Some(name), _) if name != INTERACTIVE => return self.existing(name),
+            (Some(name), _) if name != Self::INTERACTIVE => return self.existing(name),
             (None, [only]) => return Ok(only.clone()),
-            (Some(_), _) | (None, []) => return self.topology(INTERACTIVE),
+            (Some(_), _) | (None, []) => return self.topology(Self::INTERACTIVE),
             _ => {}
         }
         let (fitting, errors): (Vec<_>, Vec<_>) = topologies
@@ -118,7 +143,7 @@ impl Engine {
                 .filter_map(|(_, checked)| checked.err())
                 .min_by_key(|error| error.to_string().contains("unknown table"))
                 .unwrap_or(Error::Interrupted)),
-            _ if script.names_nothing() => self.topology(INTERACTIVE),
+            _ if script.names_nothing() => self.topology(Self::INTERACTIVE),
             several => Err(ambiguous("what this names", several.iter().map(|(topology, _)| *topology))),
         }
     }

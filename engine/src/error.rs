@@ -11,7 +11,7 @@ pub enum Error {
     State(#[from] tine_state::Error),
     /// The topology stopped. Its state is at its last txid.
     #[error(transparent)]
-    Stopped(#[from] tine_runtime::Error),
+    Stopped(tine_runtime::Error),
     #[error("source {name}: {cause}")]
     Source { name: String, cause: tine_connectors::Error },
     /// A query, call or write met a row on which an expression fails.
@@ -20,6 +20,18 @@ pub enum Error {
     /// There is no such function or topology.
     #[error("{0}")]
     NotFound(tine_planner::Error),
+    #[error("the transaction was rolled back, because {0}; try it again")]
+    Conflict(String),
+    #[error("the transaction has failed, so only ROLLBACK can follow")]
+    Aborted,
+    #[error("the statement was cancelled")]
+    Cancelled,
+    #[error("the time limit was reached")]
+    TimedOut,
+    #[error("the subscriber fell too far behind; it has every change through txid {txid}")]
+    Lagged { txid: u64 },
+    #[error("the idempotency key \"{0}\" was first used with another body")]
+    KeyReused(String),
     #[error("interrupted")]
     Interrupted,
     #[error("{0}")]
@@ -29,6 +41,16 @@ pub enum Error {
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         failure.downcast().map_or_else(Self::Other, |error| *error)
+    }
+}
+
+impl From<tine_runtime::Error> for Error {
+    fn from(error: tine_runtime::Error) -> Self {
+        match error {
+            tine_runtime::Error::Cancelled => Self::Cancelled,
+            tine_runtime::Error::TimedOut => Self::TimedOut,
+            other => Self::Stopped(other),
+        }
     }
 }
 

@@ -78,10 +78,15 @@ impl Options {
             workers: self.workers,
             batch_time_max: self.batch_time,
             batch_bytes_max,
-            bolt_bytes_max: (self.memory_bytes / 6) as usize / self.workers,
+            bolt_bytes_max: self.bolt_bytes_max(),
             clock: self.clock.clone(),
-            ..Settings::default()
+            starts_with_txid: false,
+            announces_end: false,
         }
+    }
+
+    pub(crate) fn bolt_bytes_max(&self) -> usize {
+        (self.memory_bytes / 6) as usize / self.workers
     }
 
     /// The settings that `SET` can change, with their values.

@@ -34,7 +34,7 @@ pub(crate) struct Presenter<'a> {
 
 impl<'a> Presenter<'a> {
     pub fn new(
-        columns: &[Column],
+        columns: Arc<[Column]>,
         order: &[Order],
         is_stored: bool,
         workspace: Workspace,
@@ -42,7 +42,7 @@ impl<'a> Presenter<'a> {
     ) -> Self {
         let (held, held_rows, held_bytes, sorted, has_shown) = Default::default();
         Self {
-            columns: columns.into(),
+            columns,
             order: order.into(),
             is_stored,
             workspace,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{
     Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringViewArray, UInt32Array, new_empty_array,
 };
-use arrow::compute::{SortColumn, SortOptions, concat, lexsort_to_indices};
+use arrow::compute::{SortColumn, SortOptions, lexsort_to_indices};
 use arrow::datatypes::{DataType, Field, Schema};
 use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, DurationFormat, FormatOptions};
@@ -42,24 +42,11 @@ impl Rows {
                     .collect::<UInt32Array>(),
             )?;
         }
-        let mut all = match batches.len() {
-            0 => {
-                return Ok(Self {
-                    arrays: columns.iter().map(|column| new_empty_array(&column.data_type)).collect(),
-                    columns,
-                    len: 0,
-                });
-            }
-            1 => batches.swap_remove(0),
-            _ => {
-                let whole =
-                    |column: usize| concat(&batches.iter().map(|batch| &*batch.columns[column]).collect::<Vec<_>>());
-                Batch::new(
-                    (0..batches[0].columns.len()).map(whole).collect::<Result<_, _>>()?,
-                    batches.iter().map(|batch| batch.len).sum(),
-                )
-            }
-        };
+        if batches.is_empty() {
+            let arrays = columns.iter().map(|column| new_empty_array(&column.data_type)).collect();
+            return Ok(Self { columns, arrays, len: 0 });
+        }
+        let mut all = Batch::concat(batches)?;
         if all.len > 1 && !order.is_empty() {
             let by = |order: &Order| SortColumn {
                 values: all.columns[order.column].clone(),
@@ -77,6 +64,9 @@ impl Rows {
     }
 
     pub(crate) fn followed_by(self, rest: Vec<Self>) -> Result<Self, ArrowError> {
+        if rest.is_empty() {
+            return Ok(self);
+        }
         let columns = self.columns.clone();
         Self::gather(
             columns,
@@ -85,7 +75,22 @@ impl Rows {
         )
     }
 
-    pub(crate) fn of_text<const N: usize>(names: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Self {
+    pub fn from_record_batch(batch: &RecordBatch) -> Self {
+        let fields = batch.schema_ref().fields().iter();
+        let columns = fields.map(|field| Column { name: field.name().clone(), data_type: field.data_type().clone() });
+        Self { columns: columns.collect(), arrays: batch.columns().into(), len: batch.num_rows() }
+    }
+
+    pub fn slice(&self, offset: usize, len: usize) -> Self {
+        Self {
+            columns: self.columns.clone(),
+            arrays: self.arrays.iter().map(|array| array.slice(offset, len)).collect(),
+            len,
+        }
+    }
+
+    /// Rows of text, under these column names.
+    pub fn of_text<const N: usize>(names: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Self {
         let rows: Vec<[String; N]> = rows.into_iter().collect();
         let arrays = (0..N)
             .map(|column| Arc::new(StringViewArray::from_iter_values(rows.iter().map(|row| &row[column]))) as ArrayRef);

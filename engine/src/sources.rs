@@ -1,6 +1,6 @@
 //! From a definition to its connector.
 
-use tine_connectors::{Source, SourceColumn, SourceSpec, SpecError};
+use tine_connectors::{Decoder, Source, SourceColumn, SourceSpec, SpecError};
 use tine_planner::plan::Op;
 use tine_planner::{Feed, Options, Relation, resolve_secrets};
 use tine_runtime::Positions;
@@ -41,19 +41,33 @@ pub(crate) fn connector(name: &str, feed: &Feed) -> Result<Option<Source>> {
     if feed.options.is_empty() {
         return Ok(None);
     }
+    Source::new(spec(name, feed)?).map(Some).map_err(|error| spec_error(error, &feed.options))
+}
+
+/// Decodes what is sent to a table or source. A `format` counts only where the definition names none.
+pub(crate) fn decoder(name: &str, feed: &Feed, format: Option<&str>) -> Result<Decoder> {
+    let mut spec = spec(name, feed)?;
+    if let Some(format) = format.filter(|_| !spec.options.contains_key("pattern")) {
+        spec.options.entry("format".into()).or_insert(format.into());
+    }
+    // A missing value takes its default after it is decoded.
+    spec.columns.iter_mut().zip(&feed.columns).for_each(|(column, input)| column.not_null &= input.default.is_none());
+    Decoder::new(&spec).map_err(|error| spec_error(error, &feed.options))
+}
+
+fn spec(name: &str, feed: &Feed) -> Result<SourceSpec> {
     let column = |input: &tine_planner::InputColumn| SourceColumn {
         name: input.name.clone(),
         data_type: input.data_type.clone(),
         not_null: input.not_null,
         metadata: input.metadata.clone(),
     };
-    let spec = SourceSpec {
+    Ok(SourceSpec {
         name: name.into(),
         options: resolved(&feed.options)?,
         shown_path: feed.options.get("path").map(|path| shown(path)),
         columns: feed.columns.iter().map(column).collect(),
-    };
-    Source::new(spec).map(Some).map_err(|error| spec_error(error, &feed.options))
+    })
 }
 
 pub(crate) fn check_sink(options: &Options) -> Result<()> {

@@ -29,11 +29,19 @@ struct Details {
     /// A word to mark, where whoever found the fault no longer knew its place.
     subject: Option<String>,
     source: Option<Arc<SourceText>>,
+    is_syntax: bool,
 }
 
 impl Error {
     pub fn new(message: impl Into<String>) -> Self {
-        Self(Box::new(Details { message: message.into(), hint: None, span: None, subject: None, source: None }))
+        Self(Box::new(Details {
+            message: message.into(),
+            hint: None,
+            span: None,
+            subject: None,
+            source: None,
+            is_syntax: false,
+        }))
     }
 
     /// Says that there is no such `what`, and suggests the nearest of the `known` names.
@@ -83,6 +91,27 @@ impl Error {
 
     pub fn message(&self) -> &str {
         &self.0.message
+    }
+
+    pub fn advice(&self) -> Option<&str> {
+        self.0.hint.as_deref()
+    }
+
+    /// Where the fault starts in its script, in characters from 1.
+    pub fn position(&self) -> Option<usize> {
+        let (Span { start, .. }, source) = self.0.span.zip(self.0.source.as_ref())?;
+        let before = source.text.split_inclusive('\n').take(start.line as usize - 1);
+        Some(before.map(|line| line.chars().count()).sum::<usize>() + start.column as usize)
+    }
+
+    pub(crate) fn in_syntax(mut self) -> Self {
+        self.0.is_syntax = true;
+        self
+    }
+
+    /// Whether the statement could not even be parsed.
+    pub fn is_syntax(&self) -> bool {
+        self.0.is_syntax
     }
 }
 

@@ -33,5 +33,8 @@ pub use catalog::{Body, Catalog, Column, Definition, Feed, InputColumn, Kind, Op
 pub use error::{Error, Result, nearest};
 pub use logical::type_name;
 pub use planner::{Indexes, Planner};
-pub use script::{Command, Create, Parameters, Select, Show, Statement, parse, resolve_secrets};
+pub use script::{
+    Command, Control, Create, Isolation, Modes, Parameters, Select, Show, Statement, parse, parse_plain,
+    resolve_secrets, split_statements,
+};
 pub use write::{Write, WriteKind, WriteSyntax, written_table};

@@ -1,11 +1,13 @@
 use std::cell::RefCell;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion_expr::LogicalPlan;
 
+use crate::logical::arguments::{Arguments, infer};
 use crate::logical::{Binder, optimize, shown_name};
 use crate::lower::{Lowerer, Mode, Stream, converted};
-use crate::{Catalog, Column, Error, Kind, Query, Result, Select, Statement};
+use crate::{Catalog, Column, Command, Error, Kind, Query, Result, Select, Statement};
 
 /// Tells the planner which look-ups an ad hoc query can make without a scan.
 pub trait Indexes {
@@ -17,11 +19,44 @@ pub struct Planner<'a> {
     pub(crate) catalog: &'a Catalog,
     pub(crate) statement: &'a Statement,
     pub(crate) warnings: RefCell<Vec<Error>>,
+    arguments: Arguments,
 }
 
 impl<'a> Planner<'a> {
     pub fn new(catalog: &'a Catalog, statement: &'a Statement) -> Self {
-        Self { catalog, statement, warnings: RefCell::default() }
+        Self { catalog, statement, warnings: RefCell::default(), arguments: Arguments::default() }
+    }
+
+    /// Gives `$1`, `$2`… their types. With `values` they are constants, as in a LIMIT they must be.
+    pub fn with_arguments(self, types: &[DataType], values: Option<&[ArrayRef]>) -> Self {
+        let types = types.iter().cloned().map(Some).collect();
+        Self { arguments: Arguments { types, values: values.map(Into::into) }, ..self }
+    }
+
+    /// The type of each argument: as declared, or else as its place implies, or else text.
+    pub fn argument_types(mut self, declared: &[Option<DataType>]) -> Vec<DataType> {
+        let mut types: Vec<_> = declared.iter().map(|of| of.as_ref().map(plain_type)).collect();
+        types.resize(self.statement.argument_count().max(declared.len()), None);
+        if types.contains(&None) {
+            self.arguments.types = types.clone();
+            // Whatever is wrong with the statement is reported when it is planned.
+            let bound = match &self.statement.command {
+                Command::Select(select) | Command::Call { arguments: Some(select), .. } => {
+                    self.binder().query(select).ok()
+                }
+                Command::Write(write) => self.bind_write(write, &mut self.binder()).ok().map(|(.., plan)| plan),
+                _ => None,
+            };
+            bound.iter().for_each(|plan| infer(plan, &mut types));
+            self.infer_assigned(&mut types);
+        }
+        types.into_iter().map(|of| of.unwrap_or(DataType::Utf8View)).collect()
+    }
+
+    pub(crate) fn binder(&self) -> Binder<'a> {
+        let mut binder = Binder::new(self.catalog);
+        binder.arguments = self.arguments.clone();
+        binder
     }
 
     /// The warnings about what was planned so far.
@@ -39,13 +74,13 @@ impl<'a> Planner<'a> {
     /// view until the input ends; otherwise it is to run once, on a snapshot.
     pub fn select(&self, select: &Select, indexes: &dyn Indexes) -> Result<Query> {
         self.located(|| {
-            let binder = Binder::new(self.catalog);
+            let binder = self.binder();
             self.query(binder.query(select)?, Self::mode_for(&binder, indexes))
         })
     }
 
     pub fn reads_a_source(&self, select: &Select) -> Result<bool> {
-        let binder = Binder::new(self.catalog);
+        let binder = self.binder();
         self.located(|| binder.query(select))?;
         Ok(binder.reads().iter().any(|(kind, _)| *kind == Kind::Source))
     }

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion_common::DFSchema;
 use datafusion_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast};
 use sqlparser::ast::{self, AssignmentTarget, FromTable, Ident, TableFactor, TableObject, TableWithJoins};
 
+use crate::logical::arguments::position;
 use crate::logical::{Binder, INSERT_TARGET, Table};
 use crate::script::{Select, name_of, stored_expr};
-use crate::{Column, Error, Feed, Indexes, Kind, Planner, Query, Relation, Result};
+use crate::{Column, Command, Error, Feed, Indexes, Kind, Planner, Query, Relation, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WriteKind {
@@ -74,39 +76,60 @@ fn fill_defaults(rows: &mut ast::SetExpr, named: &[ast::ObjectName], feed: &Feed
 impl Planner<'_> {
     pub fn write(&self, statement: &ast::Statement, indexes: &dyn Indexes) -> Result<Write> {
         self.located(|| {
-            let mut binder = Binder::new(self.catalog);
-            let (table, kind, plan) = match statement {
-                ast::Statement::Insert(ast::Insert { returning: Some(_), .. })
-                | ast::Statement::Update(ast::Update { returning: Some(_), .. })
-                | ast::Statement::Delete(ast::Delete { returning: Some(_), .. }) => {
-                    return Err(unsupported("RETURNING", "SELECT the rows afterwards"));
-                }
-                ast::Statement::Insert(ast::Insert { on: Some(_), .. }) => {
-                    return Err(unsupported(
-                        "ON CONFLICT",
-                        "a plain INSERT replaces the row with the same primary key",
-                    ));
-                }
-                ast::Statement::Insert(insert) => self.insert(insert.clone(), &mut binder)?,
-                ast::Statement::Update(update @ ast::Update { from: None, limit: None, .. }) => {
-                    self.change(&update.table, Some(&update.assignments), &update.selection, &binder)?
-                }
-                ast::Statement::Delete(ast::Delete {
-                    from: FromTable::WithFromKeyword(from),
-                    using: None,
-                    limit: None,
-                    selection,
-                    ..
-                }) if from.len() == 1 => self.change(&from[0], None, selection, &binder)?,
-                _ => {
-                    return Err(unsupported(
-                        "this form of the statement",
-                        "name one table, and use subqueries for anything else",
-                    ));
-                }
-            };
+            let mut binder = self.binder();
+            let (table, kind, plan) = self.bind_write(statement, &mut binder)?;
             Ok(Write { table, kind, query: self.query(plan, Self::mode_for(&binder, indexes))? })
         })
+    }
+
+    pub(crate) fn bind_write(
+        &self,
+        statement: &ast::Statement,
+        binder: &mut Binder,
+    ) -> Result<(String, WriteKind, LogicalPlan)> {
+        Ok(match statement {
+            ast::Statement::Insert(ast::Insert { returning: Some(_), .. })
+            | ast::Statement::Update(ast::Update { returning: Some(_), .. })
+            | ast::Statement::Delete(ast::Delete { returning: Some(_), .. }) => {
+                return Err(unsupported("RETURNING", "SELECT the rows afterwards"));
+            }
+            ast::Statement::Insert(ast::Insert { on: Some(_), .. }) => {
+                return Err(unsupported("ON CONFLICT", "a plain INSERT replaces the row with the same primary key"));
+            }
+            ast::Statement::Insert(insert) => self.insert(insert.clone(), binder)?,
+            ast::Statement::Update(update @ ast::Update { from: None, limit: None, .. }) => {
+                self.change(&update.table, Some(&update.assignments), &update.selection, binder)?
+            }
+            ast::Statement::Delete(ast::Delete {
+                from: FromTable::WithFromKeyword(from),
+                using: None,
+                limit: None,
+                selection,
+                ..
+            }) if from.len() == 1 => self.change(&from[0], None, selection, binder)?,
+            _ => {
+                return Err(unsupported(
+                    "this form of the statement",
+                    "name one table, and use subqueries for anything else",
+                ));
+            }
+        })
+    }
+
+    /// An argument that an UPDATE assigns to a column has that column's type.
+    pub(crate) fn infer_assigned(&self, types: &mut [Option<DataType>]) -> Option<()> {
+        let Command::Write(write) = &self.statement.command else { return None };
+        let ast::Statement::Update(update) = &**write else { return None };
+        let (_, feed) = self.target(&written_table(write)).ok()?;
+        for ast::Assignment { target, value } in &update.assignments {
+            if let (AssignmentTarget::ColumnName(column), ast::Expr::Value(value)) = (target, value)
+                && let Some(known) = position(&value.to_string()).and_then(|at| types.get_mut(at))
+                && let Some(input) = feed.columns.iter().find(|input| input.name == last_name(column))
+            {
+                known.get_or_insert(input.data_type.clone());
+            }
+        }
+        Some(())
     }
 
     fn target(&self, name: &str) -> Result<(&Relation, &Feed)> {

@@ -1,6 +1,6 @@
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, UInt32Array};
 use arrow::buffer::ScalarBuffer;
-use arrow::compute::{FilterBuilder, take};
+use arrow::compute::{FilterBuilder, concat, take};
 use arrow::datatypes::Int64Type;
 use arrow::error::ArrowError;
 
@@ -41,6 +41,36 @@ impl Batch {
     pub fn slice(&self, offset: usize, len: usize) -> Self {
         let columns = self.columns.iter().map(|column| column.slice(offset, len)).collect();
         Self { columns, len, weights: self.weights.as_ref().map(|weights| weights.slice(offset, len)) }
+    }
+
+    /// The rows of all the batches, in order. There must be at least one.
+    pub fn concat(mut batches: Vec<Self>) -> Result<Self, ArrowError> {
+        if batches.len() == 1 {
+            return Ok(batches.swap_remove(0));
+        }
+        let whole = |column: usize| concat(&batches.iter().map(|batch| &*batch.columns[column]).collect::<Vec<_>>());
+        let columns = (0..batches[0].columns.len()).map(whole).collect::<Result<_, _>>()?;
+        Ok(match batches.iter().all(|batch| batch.weights.is_none()) {
+            true => Self::new(columns, batches.iter().map(|batch| batch.len).sum()),
+            false => Self::weighted(columns, batches.iter().flat_map(Self::each_weight).collect()),
+        })
+    }
+
+    pub fn each_weight(&self) -> impl Iterator<Item = i64> {
+        (0..self.len).map(|row| self.weight(row))
+    }
+
+    /// Slices of at most `rows` rows.
+    pub fn chunks(self, rows: usize) -> impl Iterator<Item = Self> {
+        (0..self.len).step_by(rows).map(move |start| self.slice(start, rows.min(self.len - start)))
+    }
+
+    /// The rows whose weights `keep` accepts.
+    pub fn filter_weights(&self, keep: impl Fn(i64) -> bool) -> Result<Self, ArrowError> {
+        match &self.weights {
+            Some(weights) => self.filter(&weights.iter().map(|&weight| keep(weight)).collect::<Vec<_>>().into()),
+            None => Ok(if keep(1) { self.clone() } else { self.slice(0, 0) }),
+        }
     }
 
     pub fn take(&self, rows: &UInt32Array) -> Result<Self, ArrowError> {

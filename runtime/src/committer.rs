@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tine_state::{Key, Ledger};
 
 use crate::error::guard;
-use crate::feed::{Feed, Phase};
+use crate::feed::{Feed, Pending, Phase};
 use crate::spout_set::PositionEdits;
 use crate::{Error, Failure, Reject, Transaction};
 
@@ -28,7 +28,9 @@ pub(crate) fn run(feed: &Feed, mut observer: Box<dyn Observer>) {
             break;
         }
         let mut line = feed.line.lock();
-        let wake_at_us = line.pending.pop_front().and_then(|pending| pending.wake_at_us);
+        let Some(Pending { wake_at_us, opened, .. }) = line.pending.pop_front() else { break };
+        line.commits += 1;
+        line.commit_time += opened.elapsed();
         if line.pending.is_empty() {
             line.wake_at_us = line.wake_at_us.into_iter().chain(wake_at_us).min();
         }

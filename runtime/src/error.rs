@@ -14,6 +14,10 @@ pub enum Error {
     State(Arc<tine_state::Error>),
     #[error("cannot start the workers: {0}")]
     Start(String),
+    #[error("the statement was cancelled")]
+    Cancelled,
+    #[error("the time limit was reached")]
+    TimedOut,
 }
 
 impl From<tine_state::Error> for Error {

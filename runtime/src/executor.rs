@@ -10,7 +10,7 @@ use tine_state::{Ledger, Txid};
 use crate::error::guard;
 use crate::feed::{Feed, Line, Phase};
 use crate::spout_set::SpoutSet;
-use crate::{Backlog, Clock, Error, Observer, Topology, committer, graph, system_clock, worker};
+use crate::{Backlog, Clock, Error, Observer, Readings, Topology, committer, graph, system_clock, worker};
 
 #[derive(Clone)]
 pub struct Settings {
@@ -77,7 +77,7 @@ impl Executor {
         let spouts = SpoutSet::new(spouts.into_iter().map(|(id, spec)| (id, nodes[id.0].name.clone(), spec)));
         let stages = graph::stages(&nodes);
         let (first_txid, config) = (ledger.snapshot().txid() + 1, timely::Config::process(settings.workers));
-        let feed = Arc::new(Feed::new(ledger, settings, spouts, stages.len()));
+        let feed = Arc::new(Feed::new(ledger, settings, spouts, stages.len(), nodes.len()));
 
         let shared = feed.clone();
         let workers = timely::execute(config, move |timely| {
@@ -134,6 +134,11 @@ impl Executor {
 
     pub fn progress(&self) -> Progress {
         Progress { backlog: self.feed.line.lock().spouts.backlog(), rows: self.feed.rows_read.load(Relaxed) }
+    }
+
+    pub fn readings(&self) -> Readings {
+        let (nodes, line) = (self.feed.meters.read(), self.feed.line.lock());
+        Readings { nodes, spouts: line.spouts.readings(), commits: line.commits, commit_time: line.commit_time }
     }
 
     pub fn has_stopped(&self) -> bool {

@@ -14,6 +14,7 @@ use timely::scheduling::SyncActivator;
 use tine_state::{Ledger, Txid};
 
 use crate::graph::Outcome;
+use crate::meter::Meters;
 use crate::pace::Pace;
 use crate::spout_set::{PositionEdits, SpoutSet, Turn};
 use crate::{Error, Reject, Settings, Transaction, Waker};
@@ -30,6 +31,7 @@ pub(crate) struct Feed {
     /// Signals the committer.
     pub sealed: Condvar,
     pub rows_read: AtomicU64,
+    pub meters: Meters,
     pub waker: Waker,
     activators: Arc<Mutex<Vec<SyncActivator>>>,
     seals_per_txid: usize,
@@ -40,6 +42,8 @@ pub(crate) struct Line {
     /// The uncommitted txids, oldest first. Only the last can still be open.
     pub pending: VecDeque<Pending>,
     pub committed: Txid,
+    pub commits: u64,
+    pub commit_time: Duration,
     /// When to run a txid even without input.
     pub wake_at_us: Option<i64>,
     clock_us: i64,
@@ -59,8 +63,8 @@ pub(crate) enum Phase {
 
 pub(crate) struct Pending {
     pub transaction: Arc<Transaction>,
-    /// When it was opened, until it is cut.
-    open_since: Option<Instant>,
+    pub opened: Instant,
+    is_cut: bool,
     exchanged_at_cut: usize,
     pub unsealed: usize,
     pub positions: PositionEdits,
@@ -75,13 +79,15 @@ pub(crate) enum Work {
 }
 
 impl Feed {
-    pub fn new(ledger: Ledger, settings: Settings, spouts: SpoutSet, stages: usize) -> Self {
+    pub fn new(ledger: Ledger, settings: Settings, spouts: SpoutSet, stages: usize, nodes: usize) -> Self {
         let activators: Arc<Mutex<Vec<SyncActivator>>> = Arc::default();
         let to_wake = activators.clone();
         let line = Line {
             spouts,
             pending: VecDeque::new(),
             committed: ledger.snapshot().txid(),
+            commits: 0,
+            commit_time: Duration::ZERO,
             wake_at_us: settings.starts_with_txid.then_some(i64::MIN),
             clock_us: i64::MIN,
             pace: Pace::new(&settings),
@@ -90,6 +96,7 @@ impl Feed {
         };
         Self {
             ledger,
+            meters: Meters::new(settings.workers, nodes),
             seals_per_txid: stages * settings.workers,
             settings,
             line: Mutex::new(line),
@@ -110,11 +117,13 @@ impl Feed {
     pub fn next(&self, txid: Txid) -> Result<Work, Error> {
         let line = &mut *self.line.lock();
         let Some(pending) = line.find(txid) else { return self.open(line, txid) };
-        let (transaction, open_since) = (pending.transaction.clone(), pending.open_since);
+        let (transaction, opened, is_cut) = (pending.transaction.clone(), pending.opened, pending.is_cut);
         line.spouts.observe(transaction.observations.lock().drain(..));
-        let Some(open_since) = open_since else { return Ok(Work::Finish(transaction)) };
+        if is_cut {
+            return Ok(Work::Finish(transaction));
+        }
         let may_grow = matches!(line.phase, Phase::Running)
-            && open_since.elapsed() < self.settings.batch_time_max
+            && opened.elapsed() < self.settings.batch_time_max
             && transaction.bytes() < self.settings.batch_bytes_max
             && transaction.exchanged_bytes.load(Relaxed) < line.budget_bytes;
         if may_grow && let Some(turn) = line.spouts.next_split(&self.waker)? {
@@ -143,7 +152,8 @@ impl Feed {
         line.budget_bytes = line.pace.budget_bytes(&transaction.snapshot);
         line.pending.push_back(Pending {
             transaction: transaction.clone(),
-            open_since: Some(Instant::now()),
+            opened: Instant::now(),
+            is_cut: false,
             exchanged_at_cut: 0,
             unsealed: self.seals_per_txid,
             positions: Vec::new(),
@@ -163,10 +173,13 @@ impl Feed {
     }
 
     fn cut(&self, line: &mut Line, transaction: Arc<Transaction>) -> Result<Work, Error> {
+        if let Some(turn) = line.spouts.owed_split() {
+            return Ok(Work::Read(transaction, turn));
+        }
         let (batches, positions) = line.spouts.cut(transaction.txid)?;
         transaction.spouts.get_or_init(|| batches);
         if let Some(pending) = line.find(transaction.txid) {
-            (pending.open_since, pending.positions) = (None, positions);
+            (pending.is_cut, pending.positions) = (true, positions);
             pending.exchanged_at_cut = transaction.exchanged_bytes.load(Relaxed);
         }
         Ok(Work::Finish(transaction))

@@ -1,12 +1,14 @@
 //! Bolts fused on one thread: a batch passes through all of them while it is still in cache.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use tine_state::{Keyed, Ledger, StateId};
+use tine_state::{Fork, Keyed, Ledger, StateId};
 
 use crate::error::guard;
+use crate::meter::{Meter, add};
 use crate::topology::Node;
-use crate::{Batch, Bolt, Error, Failure, NodeId, Output, Reject, Split, Topology, Transaction};
+use crate::{Batch, Bolt, Error, Failure, NodeId, Output, Reject, Split, Transaction};
 
 /// Where a node's output goes.
 #[derive(Clone, Copy)]
@@ -37,6 +39,40 @@ pub(crate) struct Context<'a> {
     pub workers: usize,
     pub outcome: &'a mut Outcome,
     pub send: &'a mut dyn FnMut(usize, Batch) -> Result<(), Failure>,
+    /// By node. A call is not metered.
+    pub meters: Option<&'a [Meter]>,
+    /// The time that has been put down to some node, so that the one before it can leave that out.
+    pub metered_ns: usize,
+}
+
+/// Where the bolts' states come from, and go.
+pub(crate) enum States<'a> {
+    /// They start empty, and end with the batch.
+    Passing,
+    Kept(&'a Ledger),
+    Forked(&'a mut Fork),
+}
+
+impl States<'_> {
+    fn begin(&self, id: Option<StateId>, transaction: &Transaction) -> Keyed {
+        match (self, id) {
+            (Self::Kept(ledger), Some(id)) => ledger.begin(id, transaction.txid),
+            (Self::Forked(fork), Some(id)) => fork.begin(id),
+            _ => {
+                let mut state = transaction.workspace.keyed();
+                state.expire_through(tine_state::NEVER);
+                state
+            }
+        }
+    }
+
+    fn keep(&mut self, state: Keyed) -> tine_state::Result<()> {
+        match self {
+            Self::Passing => Ok(()),
+            Self::Kept(ledger) => ledger.prepare(state),
+            Self::Forked(fork) => fork.add(state),
+        }
+    }
 }
 
 /// What a txid leaves behind besides state.
@@ -72,13 +108,14 @@ impl Graph {
         Ok(Self { nodes: fused })
     }
 
+    pub fn add_outlet(&mut self, id: NodeId) {
+        self.nodes[id.0].edges.push(Edge::Outlet(0));
+    }
+
     /// Reads a split of the spout `id`, and says how many rows it gave.
     pub fn read(&mut self, id: NodeId, split: Box<dyn Split>, context: &mut Context) -> Result<usize, Error> {
         let position = self.nodes.partition_point(|node| node.id < id);
-        let (node, rest) = self.nodes[position..].split_first_mut().expect("the spout is in this graph");
-        let mut out = Collector { edges: &node.edges, rest, rest_start: position + 1, emitted: 0, context };
-        guard(&node.name, || split.read(&mut out))?;
-        Ok(out.emitted)
+        work(&mut self.nodes[position..], position, 0, context, |_, out| split.read(out))
     }
 
     /// Feeds the first bolt.
@@ -86,27 +123,16 @@ impl Graph {
         execute(&mut self.nodes, 0, input, batch, context)
     }
 
-    /// Finishes each bolt in turn, and prepares its states in `ledger`.
-    pub fn finish(&mut self, ledger: Option<&Ledger>, context: &mut Context) -> Result<(), Error> {
-        let Transaction { txid, workspace, .. } = context.transaction;
-        let txid = *txid;
-        let passing = || {
-            let mut state = workspace.keyed();
-            state.expire_through(tine_state::NEVER);
-            state
-        };
+    /// Finishes each bolt in turn, and keeps what it wrote.
+    pub fn finish(&mut self, mut states: States, context: &mut Context) -> Result<(), Error> {
         for position in 0..self.nodes.len() {
-            let (done, rest) = self.nodes.split_at_mut(position + 1);
-            let Fused { name, bolt: Some(bolt), states: ids, edges, .. } = &mut done[position] else { continue };
-            let begin =
-                |id: &Option<StateId>| ledger.zip(*id).map_or_else(passing, |(ledger, id)| ledger.begin(id, txid));
-            let mut states: Vec<Keyed> = ids.iter().map(begin).collect();
-            let mut out = Collector { edges, rest, rest_start: position + 1, emitted: 0, context };
-            guard(name, || bolt.finish(&mut states, &mut out))?;
-            for (state, id) in states.into_iter().zip(ids) {
-                if let (Some(ledger), Some(_)) = (ledger, id) {
-                    ledger.prepare(state)?;
-                }
+            let ids = &self.nodes[position].states;
+            let mut own: Vec<Keyed> = ids.iter().map(|&id| states.begin(id, context.transaction)).collect();
+            work(&mut self.nodes[position..], position, 0, context, |bolt, out| {
+                bolt.map_or(Ok(()), |bolt| bolt.finish(&mut own, out))
+            })?;
+            for (state, _) in own.into_iter().zip(&self.nodes[position].states).filter(|(_, id)| id.is_some()) {
+                states.keep(state)?;
             }
         }
         Ok(())
@@ -117,7 +143,6 @@ impl Graph {
     }
 }
 
-/// Runs the first of `nodes`, which is number `position` in its graph.
 fn execute(
     nodes: &mut [Fused],
     position: usize,
@@ -125,11 +150,35 @@ fn execute(
     batch: Batch,
     context: &mut Context,
 ) -> Result<(), Error> {
-    let Some((Fused { name, bolt: Some(bolt), edges, .. }, rest)) = nodes.split_first_mut() else {
-        unreachable!("only bolts have inputs");
-    };
-    let mut out = Collector { edges, rest, rest_start: position + 1, emitted: 0, context };
-    guard(name, || bolt.execute(input, batch, &mut out))
+    let rows = batch.len;
+    work(nodes, position, rows, context, |bolt, out| bolt.expect("only bolts have inputs").execute(input, batch, out))
+        .map(drop)
+}
+
+/// Runs `step` as the first of `nodes`, which is number `position` in its graph. Gives the rows that it emitted.
+#[inline]
+fn work(
+    nodes: &mut [Fused],
+    position: usize,
+    input_rows: usize,
+    context: &mut Context,
+    step: impl FnOnce(Option<&mut Box<dyn Bolt>>, &mut Collector) -> Result<(), Failure>,
+) -> Result<usize, Error> {
+    let (Fused { id, name, bolt, edges, .. }, rest) = nodes.split_first_mut().expect("the node is in this graph");
+    let start = context.meters.map(|meters| (&meters[id.0], Instant::now(), context.metered_ns));
+    let mut out = Collector { edges, rest, rest_start: position + 1, emitted: 0, rejected: 0, context };
+    guard(name, || step(bolt.as_mut(), &mut out))?;
+    let Collector { emitted, rejected, .. } = out;
+    if let Some((meter, began, metered_ns)) = start {
+        let own_ns = (began.elapsed().as_nanos() as usize).saturating_sub(context.metered_ns - metered_ns);
+        context.metered_ns += own_ns;
+        add(&meter.busy_ns, own_ns);
+        add(&meter.executed, input_rows);
+        add(&meter.emitted, emitted);
+        add(&meter.transferred, emitted * edges.len());
+        add(&meter.failed, rejected);
+    }
+    Ok(emitted)
 }
 
 /// A bolt's way to the bolts after it, and to its transaction.
@@ -138,11 +187,13 @@ pub struct Collector<'a, 'b> {
     rest: &'a mut [Fused],
     rest_start: usize,
     emitted: usize,
+    rejected: usize,
     context: &'a mut Context<'b>,
 }
 
 impl<'b> Collector<'_, 'b> {
     pub fn emit(&mut self, batch: Batch) -> Result<(), Failure> {
+        self.context.transaction.stop.check()?;
         if batch.len == 0 {
             return Ok(());
         }
@@ -160,6 +211,7 @@ impl<'b> Collector<'_, 'b> {
     }
 
     pub fn reject(&mut self, reject: Reject) {
+        self.rejected += 1;
         self.context.outcome.reject_bytes += size_of::<Reject>() + reject.reason.len() + reject.raw.len();
         self.context.outcome.rejects.push(reject);
     }
@@ -207,31 +259,6 @@ impl Output for Collector<'_, '_> {
 
     fn reject(&mut self, reject: Reject) {
         Collector::reject(self, reject);
-    }
-}
-
-/// A topology of bolts alone, run one batch at a time on the caller's thread, as a DRPC call is.
-/// Every state starts empty each time.
-pub struct Inline(Graph);
-
-impl Inline {
-    pub fn new(topology: &Topology, output: NodeId) -> Result<Self, Error> {
-        let members: Vec<usize> = (0..topology.nodes.len()).collect();
-        let mut graph = Graph::new(&topology.nodes, &members, |_, _| None)?;
-        graph.nodes[output.0].edges.push(Edge::Outlet(0));
-        Ok(Self(graph))
-    }
-
-    /// Runs one batch into `emit`, and gives its rejects. After an error the bolts may hold part of it, so drop them.
-    pub fn run(
-        &mut self,
-        transaction: &Transaction,
-        mut emit: impl FnMut(Batch) -> Result<(), Failure>,
-    ) -> Result<Vec<Reject>, Error> {
-        let (mut outcome, send) = (Outcome::default(), &mut |_, batch| emit(batch));
-        self.0
-            .finish(None, &mut Context { transaction, split: 0, worker: 0, workers: 1, outcome: &mut outcome, send })?;
-        Ok(outcome.rejects)
     }
 }
 

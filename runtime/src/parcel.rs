@@ -8,7 +8,7 @@ use timely::communication::Push;
 use timely::dataflow::channels::pushers::exchange::Distributor;
 use timely::dataflow::channels::{ContainerBytes, Message, Stamp};
 
-use crate::spooled::{self, Waiting};
+use crate::{Batch, Waiting};
 
 #[derive(Clone, Default)]
 pub(crate) struct Parcel {
@@ -33,7 +33,9 @@ impl Parcel {
         self.encoded.get_or_init(|| {
             let batch =
                 self.rows.clone().map(Waiting::into_batch).transpose().expect("timely cannot be told of a failed read");
-            spooled::encode(&batch.unwrap_or_default(), u64::from(self.split).to_le_bytes().into())
+            batch
+                .unwrap_or_default()
+                .encode(u64::from(self.split).to_le_bytes().into())
                 .expect("Arrow IPC takes every column type")
         })
     }
@@ -42,7 +44,7 @@ impl Parcel {
         let (split, batch) = bytes.split_first_chunk()?;
         Some(Self {
             split: u64::from_le_bytes(*split) as u32,
-            rows: Some(Waiting::Held(spooled::decode(batch)?)),
+            rows: Some(Waiting::Held(Batch::decode(batch)?)),
             ..Self::default()
         })
     }
@@ -90,7 +92,6 @@ mod tests {
     use arrow::array::{ArrayRef, StringViewArray};
 
     use super::*;
-    use crate::Batch;
 
     #[test]
     fn a_batch_survives_the_wire() {

@@ -11,26 +11,28 @@ use tine_state::Spool;
 
 use crate::{Batch, Failure};
 
-/// Appends an Arrow IPC stream whose last column is the weights. Its length is a multiple of 8.
-pub(crate) fn encode(batch: &Batch, out: Vec<u8>) -> Result<Vec<u8>, ArrowError> {
-    // Views would drag along the whole of each buffer that they point into.
-    let compact = |column: &ArrayRef| match (column.as_binary_view_opt(), column.as_string_view_opt()) {
-        (Some(views), _) => Arc::new(views.gc()) as ArrayRef,
-        (_, Some(views)) => Arc::new(views.gc()),
-        _ => column.clone(),
-    };
-    let weights: ArrayRef = Arc::new(Int64Array::from_iter_values((0..batch.len).map(|row| batch.weight(row))));
-    let rows =
-        RecordBatch::try_from_iter(batch.columns.iter().map(compact).chain([weights]).map(|column| ("", column)))?;
-    let mut writer = StreamWriter::try_new(out, &rows.schema())?;
-    writer.write(&rows)?;
-    writer.into_inner()
-}
+impl Batch {
+    /// Appends an Arrow IPC stream whose last column is the weights. Its length is a multiple of 8.
+    pub fn encode(&self, out: Vec<u8>) -> Result<Vec<u8>, ArrowError> {
+        // Views would drag along the whole of each buffer that they point into.
+        let compact = |column: &ArrayRef| match (column.as_binary_view_opt(), column.as_string_view_opt()) {
+            (Some(views), _) => Arc::new(views.gc()) as ArrayRef,
+            (_, Some(views)) => Arc::new(views.gc()),
+            _ => column.clone(),
+        };
+        let weights: ArrayRef = Arc::new(Int64Array::from_iter_values(self.each_weight()));
+        let rows =
+            RecordBatch::try_from_iter(self.columns.iter().map(compact).chain([weights]).map(|column| ("", column)))?;
+        let mut writer = StreamWriter::try_new(out, &rows.schema())?;
+        writer.write(&rows)?;
+        writer.into_inner()
+    }
 
-pub(crate) fn decode(bytes: &[u8]) -> Option<Batch> {
-    let mut columns = StreamReader::try_new(bytes, None).ok()?.next()?.ok()?.columns().to_vec();
-    let weights = columns.pop()?.as_primitive_opt::<Int64Type>()?.values().to_vec();
-    Some(Batch::weighted(columns, weights))
+    pub fn decode(bytes: &[u8]) -> Option<Batch> {
+        let mut columns = StreamReader::try_new(bytes, None).ok()?.next()?.ok()?.columns().to_vec();
+        let weights = columns.pop()?.as_primitive_opt::<Int64Type>()?.values().to_vec();
+        Some(Batch::weighted(columns, weights))
+    }
 }
 
 /// A batch that waits, in memory or on disk.
@@ -42,7 +44,7 @@ pub enum Waiting {
 
 impl Waiting {
     pub fn spooled(batch: &Batch, spool: &Arc<Spool>) -> Result<Self, Failure> {
-        Ok(Self::Spooled(spool.clone(), spool.write(&encode(batch, Vec::new())?)?))
+        Ok(Self::Spooled(spool.clone(), spool.write(&batch.encode(Vec::new())?)?))
     }
 
     pub fn into_batch(self) -> Result<Batch, Failure> {
@@ -51,7 +53,7 @@ impl Waiting {
             Self::Spooled(spool, piece) => {
                 let mut bytes = Vec::new();
                 spool.read(&piece, &mut bytes)?;
-                Ok(decode(&bytes).ok_or("rows that waited on disk cannot be read back")?)
+                Ok(Batch::decode(&bytes).ok_or("rows that waited on disk cannot be read back")?)
             }
         }
     }

@@ -21,6 +21,11 @@ pub type Waker = Arc<dyn Fn() + Send + Sync>;
 pub trait Spout: Send {
     fn next_split(&mut self, waker: &Waker) -> Result<Next, Failure>;
 
+    /// A split that the open txid must take before it is cut, as when one write spans several spouts.
+    fn owed_split(&mut self) -> Option<Box<dyn Split>> {
+        None
+    }
+
     /// Ends a txid. Other workers may still be reading its splits; this may wait for them.
     fn cut(&mut self, txid: Txid) -> Result<Cut, Failure>;
 
@@ -34,6 +39,10 @@ pub trait Spout: Send {
     fn is_finite(&self) -> bool;
 
     fn backlog(&self) -> Backlog;
+
+    fn health(&self) -> Health {
+        Health::default()
+    }
 }
 
 pub enum Next {
@@ -72,4 +81,40 @@ pub struct Backlog {
     pub read_bytes: u64,
     /// What `read_bytes` will reach, if that is known.
     pub total_bytes: Option<u64>,
+}
+
+impl Backlog {
+    /// Of a spout whose input is not measured in bytes.
+    pub const NONE: Self = Self { read_bytes: 0, total_bytes: Some(0) };
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Health {
+    /// The records that wait at the source, if it can tell.
+    pub lag_records: Option<u64>,
+    /// An outage that is being retried.
+    pub trouble: Option<String>,
+}
+
+/// A spout with no input.
+pub struct Idle;
+
+impl Spout for Idle {
+    fn next_split(&mut self, _: &Waker) -> Result<Next, Failure> {
+        Ok(Next::Ended)
+    }
+
+    fn cut(&mut self, _: Txid) -> Result<Cut, Failure> {
+        Ok(Cut::default())
+    }
+
+    fn ack(&mut self, _: Txid) {}
+
+    fn is_finite(&self) -> bool {
+        true
+    }
+
+    fn backlog(&self) -> Backlog {
+        Backlog::NONE
+    }
 }

@@ -5,7 +5,7 @@ use std::time::Instant;
 use tine_state::{StateId, Txid};
 
 use crate::error::guard;
-use crate::{Backlog, Cut, Error, Next, NodeId, Split, SpoutBatch, SpoutSpec, Waker};
+use crate::{Backlog, Cut, Error, Health, Next, NodeId, Split, SpoutBatch, SpoutSpec, Waker};
 
 struct Slot {
     id: NodeId,
@@ -91,6 +91,15 @@ impl SpoutSet {
         Ok(None)
     }
 
+    pub fn owed_split(&mut self) -> Option<Turn> {
+        self.slots.iter_mut().find_map(|slot| {
+            let split = slot.spec.spout.owed_split()?;
+            slot.had_input = true;
+            self.splits += 1;
+            Some(Turn { spout: slot.id, number: self.splits, split })
+        })
+    }
+
     pub fn cut(&mut self, txid: Txid) -> Result<(Vec<SpoutBatch>, PositionEdits), Error> {
         let (mut batches, mut positions) = (Vec::new(), Vec::new());
         for slot in &mut self.slots {
@@ -135,6 +144,10 @@ impl SpoutSet {
 
     pub fn finite_ones_ended(&self) -> bool {
         self.slots.iter().all(|slot| slot.ended || !slot.spec.spout.is_finite())
+    }
+
+    pub fn readings(&self) -> Vec<(NodeId, Backlog, Health)> {
+        self.slots.iter().map(|slot| (slot.id, slot.spec.spout.backlog(), slot.spec.spout.health())).collect()
     }
 
     pub fn backlog(&self) -> Backlog {

@@ -6,7 +6,7 @@ use arrow::array::ArrayRef;
 use parking_lot::Mutex;
 use tine_state::{Snapshot, Txid, Workspace};
 
-use crate::NodeId;
+use crate::{NodeId, Stop};
 
 /// Gives the time in microseconds since 1970. Tests pass in their own.
 pub type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
@@ -26,6 +26,8 @@ pub struct Transaction {
     pub arguments: Vec<ArrayRef>,
     /// What one bolt may hold in memory, and where the rest goes.
     pub workspace: Workspace,
+    /// Checked each time that a bolt emits.
+    pub stop: Stop,
     /// (spout, partition, time), on their way to [`Spout::observe`](crate::Spout::observe).
     pub(crate) observations: Mutex<Vec<(NodeId, u64, i64)>>,
     pub(crate) spouts: OnceLock<Vec<SpoutBatch>>,
@@ -60,6 +62,7 @@ impl Transaction {
             snapshot,
             arguments,
             workspace,
+            stop: Stop::NEVER,
             observations: Mutex::default(),
             spouts: OnceLock::new(),
             held_bytes: 0.into(),

@@ -16,7 +16,8 @@ use timely::worker::Worker;
 use tine_state::{Spool, Txid};
 
 use crate::feed::{Feed, Phase, Work};
-use crate::graph::{Context, Graph, Outcome};
+use crate::graph::{Context, Graph, Outcome, States};
+use crate::meter::Meter;
 use crate::parcel::{Courier, Parcel};
 use crate::spout_set::Turn;
 use crate::topology::Node;
@@ -59,6 +60,7 @@ pub(crate) fn run(worker: &mut Worker, feed: &Arc<Feed>, nodes: &[Node], stages:
                 outlets,
                 worker: scope.index(),
                 txid: first_txid,
+                meters: feed.meters.of_worker(scope.index()),
                 outcome: Outcome::default(),
                 reported_bytes: 0,
                 spool: None,
@@ -95,6 +97,7 @@ struct Stage {
     outlets: Vec<Outlet>,
     worker: usize,
     txid: Txid,
+    meters: Arc<[Meter]>,
     outcome: Outcome,
     reported_bytes: isize,
     spool: Option<Arc<Spool>>,
@@ -139,7 +142,16 @@ impl Stage {
         };
         let result = work(
             &mut self.graph,
-            &mut Context { transaction, split, worker, workers, outcome: &mut self.outcome, send },
+            &mut Context {
+                transaction,
+                split,
+                worker,
+                workers,
+                outcome: &mut self.outcome,
+                send,
+                meters: Some(&self.meters),
+                metered_ns: 0,
+            },
         );
         let held = (self.graph.held_bytes() + self.outcome.reject_bytes) as isize;
         transaction.held_bytes.fetch_add(held - std::mem::replace(&mut self.reported_bytes, held), Relaxed);
@@ -148,7 +160,7 @@ impl Stage {
 
     fn finish(&mut self, transaction: &Transaction) -> Result<(), Error> {
         let feed = self.feed.clone();
-        self.work(transaction, u32::MAX, |graph, context| graph.finish(Some(&feed.ledger), context))?;
+        self.work(transaction, u32::MAX, |graph, context| graph.finish(States::Kept(&feed.ledger), context))?;
         feed.seal(self.txid, std::mem::take(&mut self.outcome));
         self.txid += 1;
         (self.reported_bytes, self.spool) = (0, None);

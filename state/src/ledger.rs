@@ -9,7 +9,6 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::compaction::{LAYERS_MAX, Merge, Merged};
 use crate::keyed::Delta;
-use crate::run::Run;
 use crate::snapshot::State;
 use crate::store::Shelf;
 use crate::{Error, Keyed, Result, Snapshot, StateId, Txid, Workspace};
@@ -173,15 +172,9 @@ impl Book {
                 continue;
             }
             let state = snapshot.state_mut(id);
-            for of_one_txid in decided.chunk_by(|a, b| a.txid == b.txid) {
-                let base = state.runs.iter().map(|stored| stored.rank + 1).max().unwrap_or(0);
-                for delta in of_one_txid {
-                    let stored = |(run, rank): (&Arc<Run>, u64)| self.shelf.stored(run.clone(), rank);
-                    state.runs.extend(delta.runs.iter().zip(base..).map(stored));
-                    state.horizon = state.horizon.max(delta.horizon);
-                }
-            }
-            state.runs.sort_by_key(|stored| stored.rank);
+            decided
+                .chunk_by(|a, b| a.txid == b.txid)
+                .for_each(|of_one_txid| state.add_layers(of_one_txid, &self.shelf));
             let horizon = state.horizon;
             state.runs.retain(|stored| stored.run.summary.last_expiry > horizon);
             touched.push(id);

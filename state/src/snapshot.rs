@@ -3,7 +3,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::keyed::Delta;
 use crate::run::Run;
+use crate::store::Shelf;
 use crate::{Reader, Result};
 
 /// A transaction's number. A topology's first is 1.
@@ -39,6 +41,20 @@ impl State {
     pub fn layers(&self) -> impl DoubleEndedIterator<Item = &[Stored]> {
         self.runs.chunk_by(|a, b| a.rank == b.rank)
     }
+
+    pub fn top_rank(&self) -> Option<u64> {
+        self.runs.last().map(|stored| stored.rank)
+    }
+
+    /// Puts one txid's writes on top. Its workers share no key, so their runs share layers.
+    pub fn add_layers(&mut self, deltas: &[Delta], shelf: &Shelf) {
+        let base = self.top_rank().map_or(0, |rank| rank + 1);
+        for delta in deltas {
+            self.runs.extend(delta.runs.iter().zip(base..).map(|(run, rank)| shelf.stored(run.clone(), rank)));
+            self.horizon = self.horizon.max(delta.horizon);
+        }
+        self.runs.sort_by_key(|stored| stored.rank);
+    }
 }
 
 /// What a state takes up, including entries that compaction has yet to remove.
@@ -70,6 +86,11 @@ impl Snapshot {
 
     pub fn horizon(&self, id: StateId) -> i64 {
         self.states.get(&id).map_or(i64::MIN, |state| state.horizon)
+    }
+
+    /// True only if the state is certainly the same in both. A compaction makes it false, too.
+    pub fn shares(&self, other: &Self, id: StateId) -> bool {
+        self.states.get(&id).map(Arc::as_ptr) == other.states.get(&id).map(Arc::as_ptr)
     }
 
     pub fn usage(&self, id: StateId) -> Usage {

@@ -5,3 +5,4 @@ mod freed_state;
 mod plans;
 mod property;
 mod scripts;
+mod sessions;

@@ -9,8 +9,10 @@ use tine_runtime::{Backlog, Batch, Bolt, Collector, Cut, Failure, Next, Output, 
 use tine_state::{Key, Keyed, Snapshot, Txid};
 
 use super::{CHUNK_ROWS, Emitter};
+use crate::catalog::Entry;
 use crate::layout::{Layout, row_of};
 use crate::row::Codec;
+use crate::wiring::column_types;
 
 const SPLIT_BYTES: u64 = 1 << 20;
 
@@ -22,7 +24,20 @@ pub struct Scan {
     pub wanted: Vec<DataType>,
 }
 
+/// Ranges of hashes that each cover about a megabyte of a state of this size.
+pub fn hash_ranges(bytes: u64) -> impl Iterator<Item = RangeInclusive<u64>> {
+    let splits = bytes.div_ceil(SPLIT_BYTES) as usize;
+    let start = move |split: usize| ((split as u128) << 64) / splits as u128;
+    (0..splits).map(move |split| start(split) as u64..=(start(split + 1) - 1) as u64)
+}
+
 impl Scan {
+    /// Every column of the entry's rows, if it keeps them.
+    pub(crate) fn whole(entry: &Entry) -> Option<Self> {
+        let types = column_types(entry.definition.relation()?);
+        Some(Self { layout: entry.layout.clone()?, wanted: types.clone(), types })
+    }
+
     pub fn read(
         &self,
         snapshot: &Snapshot,
@@ -60,14 +75,14 @@ impl Bolt for Scan {
 /// Gives a snapshot's rows to a new view, one range of hashes at a time.
 pub struct SnapshotSpout {
     source: Arc<(Scan, Arc<Snapshot>)>,
-    splits: u64,
-    given: u64,
+    ranges: Vec<RangeInclusive<u64>>,
+    given: usize,
 }
 
 impl SnapshotSpout {
     pub fn new(scan: Scan, snapshot: Arc<Snapshot>) -> Self {
-        let splits = snapshot.usage(scan.layout.state).bytes.div_ceil(SPLIT_BYTES);
-        Self { source: Arc::new((scan, snapshot)), splits, given: 0 }
+        let ranges = hash_ranges(snapshot.usage(scan.layout.state).bytes).collect();
+        Self { source: Arc::new((scan, snapshot)), ranges, given: 0 }
     }
 }
 
@@ -82,11 +97,7 @@ impl Split for HashRange {
 
 impl Spout for SnapshotSpout {
     fn next_split(&mut self, _: &Waker) -> Result<Next, Failure> {
-        if self.given == self.splits {
-            return Ok(Next::Ended);
-        }
-        let start = |split: u64| (u128::from(split) << 64) / u128::from(self.splits);
-        let hashes = start(self.given) as u64..=(start(self.given + 1) - 1) as u64;
+        let Some(hashes) = self.ranges.get(self.given).cloned() else { return Ok(Next::Ended) };
         self.given += 1;
         Ok(Next::Split(Box::new(HashRange(self.source.clone(), hashes))))
     }
@@ -102,7 +113,10 @@ impl Spout for SnapshotSpout {
     }
 
     fn backlog(&self) -> Backlog {
-        Backlog { read_bytes: self.given * SPLIT_BYTES, total_bytes: Some(self.splits * SPLIT_BYTES) }
+        Backlog {
+            read_bytes: self.given as u64 * SPLIT_BYTES,
+            total_bytes: Some(self.ranges.len() as u64 * SPLIT_BYTES),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, NullArray, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, NullArray, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
 use tine_planner::plan::{Expr, Literal};
@@ -85,12 +85,7 @@ pub fn filter(
 }
 
 pub fn inserts() -> impl Bolt {
-    each(|batch, out| match &batch.weights {
-        Some(weights) => {
-            out.emit(batch.filter(&weights.iter().map(|&weight| Some(weight > 0)).collect::<BooleanArray>())?)
-        }
-        None => out.emit(batch),
-    })
+    each(|batch, out| out.emit(batch.filter_weights(|weight| weight > 0)?))
 }
 
 pub fn peek(origin: String, listener: Listener) -> impl Bolt {

@@ -22,6 +22,8 @@ const CATALOG: StateId = StateId(0);
 /// The writes and drops of scripts that have been carried out.
 pub(crate) const DONE: StateId = StateId(1);
 pub(crate) const REJECTS: StateId = StateId(2);
+pub(crate) const IDEMPOTENCY: StateId = StateId(3);
+pub(crate) const LIFECYCLE: StateId = StateId(4);
 
 /// A state id is an entry's id, a node's position in its plan, and a number within that node.
 const ENTRY_SHIFT: u32 = 32;
@@ -51,6 +53,11 @@ impl Entry {
     /// Tine made it, for a SELECT or for a DRPC function.
     pub fn is_hidden(&self) -> bool {
         self.name().contains('#')
+    }
+
+    /// Where its changes are logged, if they are.
+    pub fn log(&self) -> StateId {
+        state_id(self.id, ROWS_NODE, 2)
     }
 
     pub fn connector(&self) -> Result<Option<tine_connectors::Source>> {

@@ -9,7 +9,7 @@ use tine_state::{Key, Snapshot};
 
 use crate::Result;
 use crate::catalog::{Catalog, DONE};
-use crate::topology::Done;
+use crate::topology::Record;
 
 #[derive(Default)]
 pub(super) struct History {
@@ -74,12 +74,12 @@ impl History {
         })
     }
 
-    pub fn write_record(&self, position: usize, table_id: u64) -> Option<Done> {
-        self.once.get(&position).map(|(key, _)| Done { key: key.clone(), value: table_id.to_be_bytes().into() })
+    pub fn write_record(&self, position: usize, table_id: u64) -> Option<Record> {
+        self.once.get(&position).map(|(key, _)| Record::new(DONE, key.clone(), table_id.to_be_bytes().into()))
     }
 
-    pub fn drop_record(&self, position: usize, dropped: &[(Kind, String)]) -> Option<Done> {
+    pub fn drop_record(&self, position: usize, dropped: &[(Kind, String)]) -> Option<Record> {
         let names: Vec<String> = dropped.iter().map(|(kind, name)| qualified(*kind, name)).collect();
-        self.once.get(&position).map(|(key, _)| Done { key: key.clone(), value: names.join("\0").into() })
+        self.once.get(&position).map(|(key, _)| Record::new(DONE, key.clone(), names.join("\0").into()))
     }
 }

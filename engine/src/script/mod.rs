@@ -6,7 +6,8 @@ mod runner;
 
 use tine_planner::{Command, Parameters, Statement};
 
-use crate::{Result, Rows, Topology};
+use crate::session::Work;
+use crate::{Phase, Result, Rows, Stop, Topology};
 use runner::{Manner, Runner};
 
 /// Parsed statements.
@@ -23,6 +24,11 @@ pub enum Outcome {
     Plan(Vec<String>),
     /// The number of rows that were inserted, updated or deleted.
     Written(usize),
+}
+
+/// The text of each statement, without its semicolon.
+pub fn split_statements(text: &str) -> Result<Vec<&str>> {
+    Ok(tine_planner::split_statements(text)?)
 }
 
 impl Script {
@@ -43,6 +49,34 @@ impl Script {
         match given.keys().find(|name| mentioned().all(|known| known != *name)) {
             Some(stray) => Err(tine_planner::Error::unknown("parameter", stray, mentioned()).into()),
             None => Ok(()),
+        }
+    }
+
+    pub(crate) fn of(statement: Statement) -> Self {
+        Self { statements: vec![statement] }
+    }
+
+    pub(crate) fn converse(
+        &self,
+        topology: &Topology,
+        work: &mut Work,
+        stop: &Stop,
+        show: &mut dyn FnMut(Outcome),
+    ) -> Result<()> {
+        if let Some(subscribe) = self.statements.iter().find(|it| matches!(it.command, Command::Subscribe { .. })) {
+            let error = tine_planner::Error::new("SUBSCRIBE never ends, so it cannot be answered here");
+            return Err(subscribe.locate(error.hint("use GET /subscribe/VIEW, or the Postgres port")).into());
+        }
+        Runner::new(topology, self, Manner::Prompt, work, stop, show)?.run()
+    }
+
+    /// Runs it with no client to finish a transaction that it leaves open.
+    fn carry_out(&self, topology: &Topology, manner: Manner, show: &mut dyn FnMut(Outcome)) -> Result<()> {
+        let mut work = Work::default();
+        Runner::new(topology, self, manner, &mut work, &Stop::NEVER, show)?.run()?;
+        match work.phase() {
+            Phase::Idle => Ok(()),
+            _ => Err(tine_planner::Error::new("BEGIN has no COMMIT, so the transaction was rolled back").into()),
         }
     }
 
@@ -75,7 +109,7 @@ impl Topology {
 
     /// Like [`execute`](Self::execute), handing over each outcome as it comes, and a large result in pieces.
     pub fn execute_script(&self, script: &Script, mut show: impl FnMut(Outcome)) -> Result<()> {
-        Runner::new(self, script, Manner::Prompt, &mut show)?.run()
+        script.carry_out(self, Manner::Prompt, &mut show)
     }
 
     /// Makes the topology what the script says, reads its input, and answers its queries.
@@ -84,7 +118,8 @@ impl Topology {
     /// It returns when the finite sources have ended, or if any source is endless, at the interrupt.
     pub fn run(&self, script: &Script, mut show: impl FnMut(Outcome)) -> Result<()> {
         self.check(script)?;
-        let ran = Runner::new(self, script, Manner::Run, &mut show)?.run();
+        self.revive()?;
+        let ran = script.carry_out(self, Manner::Run, &mut show);
         let stopped = self.stop();
         ran.and(stopped)
     }
@@ -92,7 +127,8 @@ impl Topology {
     /// Like [`run`](Self::run), but it skips the script's queries, and leaves the topology running.
     pub fn submit_script(&self, script: &Script) -> Result<()> {
         self.check(script)?;
-        Runner::new(self, script, Manner::Submit, &mut drop)?.run()?;
-        self.start()
+        self.revive()?;
+        script.carry_out(self, Manner::Submit, &mut drop)?;
+        self.resume()
     }
 }

@@ -10,7 +10,7 @@ use super::Script;
 use super::history::History;
 use super::runner::Definitions;
 use crate::catalog::{Catalog, Draft};
-use crate::topology::explain_catalog;
+use crate::topology::{explain_catalog, watchable};
 use crate::{Error, Event, Options, Result, Topology};
 
 /// A longer write is bulk data, and planning it twice would double its cost.
@@ -40,7 +40,7 @@ fn rehearse<'a>(
                 Planner::new(&catalog.names, statement).reads_a_source(select).map(drop).map_err(Error::from)
             }
             Command::Call { function, .. } => catalog.find(Kind::Drpc, function).map(drop),
-            Command::Subscribe(view) => catalog.relation(view).map(drop),
+            Command::Subscribe { view, .. } => watchable(catalog, view).map(drop),
             Command::Describe(name) | Command::ExplainName(name) | Command::Show(Show::Create(name)) => {
                 catalog.any_named(name).map(drop)
             }

@@ -1,12 +1,16 @@
 //! Carries out a script's statements in order.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use tine_planner::{Command, Kind, Planner, Query, Select, Statement, written_table};
+use tine_runtime::{Goal, Stop};
 
 use super::history::History;
 use super::{Outcome, Script};
 use crate::catalog::{Catalog, Draft};
+use crate::session::Work;
+use crate::topology::{Compiled, Published, Writer};
 use crate::{Arguments, Error, Event, Result, Topology};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -97,6 +101,8 @@ pub(super) struct Runner<'a> {
     manner: Manner,
     history: History,
     definitions: Definitions<'a>,
+    work: &'a mut Work,
+    stop: &'a Stop,
     show: &'a mut dyn FnMut(Outcome),
     /// A FLUSH has said that the next queries want the state as it is, even if more input will come.
     is_flushed: bool,
@@ -109,6 +115,8 @@ impl<'a> Runner<'a> {
         topology: &'a Topology,
         script: &'a Script,
         manner: Manner,
+        work: &'a mut Work,
+        stop: &'a Stop,
         show: &'a mut dyn FnMut(Outcome),
     ) -> Result<Self> {
         let statements = script.statements.as_slice();
@@ -119,7 +127,18 @@ impl<'a> Runner<'a> {
             History::new(statements, &published.catalog, &snapshot)?
         };
         let definitions = Definitions::new(statements, manner != Manner::Prompt);
-        Ok(Self { topology, statements, manner, history, definitions, show, is_flushed: false, is_interrupted: false })
+        Ok(Self {
+            topology,
+            statements,
+            manner,
+            history,
+            definitions,
+            work,
+            stop,
+            show,
+            is_flushed: false,
+            is_interrupted: false,
+        })
     }
 
     pub fn run(mut self) -> Result<()> {
@@ -129,7 +148,7 @@ impl<'a> Runner<'a> {
                 .iter()
                 .filter(|statement| self.manner == Manner::Run && matches!(statement.command, Command::Select(_)));
             let wanted: HashSet<String> = selects.map(Statement::answer_name).collect();
-            self.topology.change(|draft| {
+            self.topology.change(self.stop, |draft| {
                 draft.drop_answers(|name| wanted.contains(name));
                 Ok(None)
             })?;
@@ -155,8 +174,9 @@ impl<'a> Runner<'a> {
         let published = self.topology.view().0;
         self.is_flushed = false;
         let statements = self.statements;
-        let is_watched =
-            |name: &str| statements.iter().any(|it| matches!(&it.command, Command::Subscribe(view) if view == name));
+        let is_watched = |name: &str| {
+            statements.iter().any(|it| matches!(&it.command, Command::Subscribe { view, .. } if view == name))
+        };
         let in_use = published
             .catalog
             .entries()
@@ -167,12 +187,20 @@ impl<'a> Runner<'a> {
     /// Gives the position of the next statement.
     fn statement(&mut self, position: usize) -> Result<usize> {
         let (statement, topology) = (&self.statements[position], self.topology);
+        match &statement.command {
+            Command::Control(_) => {}
+            Command::Create(_) | Command::Drop { .. } => {
+                self.work.check_usable().and_then(|()| self.work.allow_definition())?
+            }
+            _ => self.work.check_usable()?,
+        }
         let published = topology.view().0;
         let catalog = &published.catalog;
         let outcome = match &statement.command {
+            Command::Control(control) => self.work.control(topology, control).map(|()| None)?,
             Command::Create(_) => {
                 let mut next = position;
-                topology.change(|draft| {
+                topology.change(self.stop, |draft| {
                     self.definitions
                         .add_group(position, &self.history, self.manner == Manner::Run, draft)
                         .map(|after| next = after)
@@ -182,7 +210,9 @@ impl<'a> Runner<'a> {
             }
             Command::Drop { .. } if self.history.is_drop_done(position) => None,
             Command::Drop { .. } => topology
-                .change(|draft| Ok(self.history.drop_record(position, &self.definitions.drop(statement, draft)?)))
+                .change(self.stop, |draft| {
+                    Ok(self.history.drop_record(position, &self.definitions.drop(statement, draft)?))
+                })
                 .map(|()| None)?,
             Command::Write(write) => {
                 let table = written_table(write);
@@ -195,30 +225,26 @@ impl<'a> Runner<'a> {
             Command::Set { name, value } => topology.set(name, value).map(|()| None)?,
             Command::Flush => {
                 self.is_flushed = true;
-                self.unless_interrupted(Topology::flush).map(|()| None)?
+                let stop = self.stop;
+                self.unless_interrupted(|topology| topology.reach(Goal::CaughtUp, stop)).map(|()| None)?
             }
             _ if self.manner == Manner::Submit => None,
-            Command::Subscribe(view) => topology.subscribe(view).map(|()| None)?,
+            Command::Subscribe { after: Some(_), .. } => {
+                return Err(Error::Failed("AFTER resumes a subscription to a server, and a script has none".into()));
+            }
+            Command::Subscribe { view, .. } => topology.subscribe(view).map(|()| None)?,
             Command::Select(select) => self.select(statement, select, catalog).map(|()| None)?,
             Command::Call { function, arguments } => {
                 let mut given = Vec::new();
                 if let Some(arguments) = arguments {
-                    let keep = &mut |outcome| {
-                        if let Outcome::Rows(row) = outcome {
-                            given = row.arrays
-                        }
-                    };
-                    topology.select(
-                        catalog,
-                        topology.view().1,
-                        Planner::new(&catalog.names, statement).select(arguments, catalog)?,
-                        keep,
-                    )?;
+                    let query = Planner::new(&catalog.names, statement).select(arguments, catalog)?;
+                    let query = Compiled::new(topology, catalog, query)?;
+                    given = query.gather(topology, catalog, topology.view().1, &[], self.stop)?.arrays;
                 }
                 if let tine_planner::Body::Drpc { query, .. } = &catalog.find(Kind::Drpc, function)?.definition.body {
                     self.await_input(catalog, query.plan.relations())?;
                 }
-                Some(Outcome::Rows(topology.call(function, Arguments::Values(&given))?))
+                Some(Outcome::Rows(self.work.call(topology, function, Arguments::Values(&given), self.stop)?))
             }
             Command::Explain(command) => {
                 Some(Outcome::Plan(topology.explain(catalog, &statement.with_command(Command::clone(command)))?))
@@ -233,9 +259,9 @@ impl<'a> Runner<'a> {
 
     fn write(&mut self, position: usize, write: &tine_planner::WriteSyntax, table_id: Option<u64>) -> Result<usize> {
         let statement = &self.statements[position];
-        let plan = |catalog: &Catalog| Ok(Planner::new(&catalog.names, statement).write(write, catalog)?);
+        let plan = |catalog: &Catalog| Planner::new(&catalog.names, statement).write(write, catalog);
         let catalog = &self.topology.view().0.catalog;
-        let is_connected = |entry: &&std::sync::Arc<crate::catalog::Entry>| entry.positions.is_some();
+        let is_connected = |entry: &&Arc<crate::catalog::Entry>| entry.positions.is_some();
         if self.manner != Manner::Prompt && may_read(statement) && catalog.entries().any(|entry| is_connected(&entry)) {
             let planned = plan(catalog)?;
             let stored = planned.query.plan.relations().filter(|name| {
@@ -245,7 +271,10 @@ impl<'a> Runner<'a> {
                 self.topology.await_input(false)?;
             }
         }
-        self.topology.write(plan, table_id.and_then(|id| self.history.write_record(position, id)))
+        let (topology, record) = (self.topology, table_id.and_then(|id| self.history.write_record(position, id)));
+        let writer =
+            |published: &Arc<Published>| Writer::new(topology, published, plan(&published.catalog)?).map(Arc::new);
+        self.work.write(topology, &writer, &[], self.stop, record)
     }
 
     fn select(&mut self, statement: &Statement, select: &Select, catalog: &Catalog) -> Result<()> {
@@ -258,13 +287,16 @@ impl<'a> Runner<'a> {
         let query: Query = planner.select(select, catalog)?;
         planner.warnings().iter().for_each(|warning| listener(Event::Warning(warning)));
         self.await_input(catalog, query.plan.relations())?;
-        let (published, snapshot) = self.topology.view();
+        let base = self.work.base(self.topology);
+        let published = &base.0;
         let query = if published.catalog.has_same_entries(catalog) {
             query
         } else {
             Planner::new(&published.catalog.names, statement).select(select, &published.catalog)?
         };
-        let rejects = self.topology.select(&published.catalog, snapshot, query, self.show)?;
+        let query = Compiled::new(self.topology, &published.catalog, query)?;
+        let snapshot = self.work.read(self.topology, &base, &query.relations)?;
+        let rejects = query.show(self.topology, &published.catalog, snapshot, &[], self.stop, self.show)?;
         rejects.iter().for_each(|reject| listener(Event::Rejected(reject)));
         Ok(())
     }

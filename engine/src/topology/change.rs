@@ -9,21 +9,16 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray};
 use parking_lot::Mutex;
-use tine_runtime::{Executor, Failure, Goal, Observer, Reject, Settings, Spout, Transaction};
-use tine_state::{Key, Ledger, Snapshot};
+use tine_runtime::{Executor, Failure, Goal, Idle, Observer, Reject, Settings, Spout, Stop, Transaction};
+use tine_state::{Ledger, Snapshot, StateId, Txid};
 
 use super::Topology;
 use super::dataflow::wait;
 use super::query::stored_rows;
-use crate::catalog::{Catalog, DONE, Draft, Entry};
-use crate::wiring::{Idle, Open, Purpose, Wiring};
+use super::records::{self, Record};
+use crate::catalog::{Catalog, Draft, Entry};
+use crate::wiring::{Open, Purpose, Wiring};
 use crate::{Error, Event, Options, Result, rejects, sources};
-
-/// The record that one of a script's writes or drops has been carried out.
-pub(crate) struct Done {
-    pub key: Vec<u8>,
-    pub value: Vec<u8>,
-}
 
 /// Keeps the rejects of a fill aside, since it may yet be abandoned.
 struct Gathering(Arc<Mutex<Vec<Reject>>>);
@@ -49,6 +44,7 @@ pub(super) fn fill(
     open: Open,
     ledger: &Ledger,
     options: &Options,
+    stop: &Stop,
 ) -> Result<Vec<Reject>> {
     let open = &mut |entry: &Entry, wanted: &[bool]| open(entry, wanted);
     let mut wiring = Wiring::new(catalog, options, purpose, open);
@@ -59,15 +55,19 @@ pub(super) fn fill(
     let (rejects, settings) = (Arc::default(), Settings { starts_with_txid: true, ..options.settings() });
     let executor =
         Executor::start(wiring.topology, ledger.clone(), Box::new(Gathering(Arc::clone(&rejects))), settings)?;
-    wait(&executor, Goal::InputEnded, options)?;
+    wait(&executor, Goal::InputEnded, options, stop)?;
     executor.stop()?;
     Ok(std::mem::take(&mut *rejects.lock()))
 }
 
 impl Topology {
     /// `edit` changes a draft of the catalog, and may give a record to commit with it.
-    pub(crate) fn change<'a>(&self, edit: impl FnOnce(&mut Draft<'a>) -> Result<Option<Done>>) -> Result<()> {
-        let _alone = self.writing.write();
+    pub(crate) fn change<'a>(
+        &self,
+        stop: &Stop,
+        edit: impl FnOnce(&mut Draft<'a>) -> Result<Option<Record>>,
+    ) -> Result<()> {
+        let _alone = self.alone();
         let ((published, snapshot), options) = (self.view(), self.options());
         let mut draft = Draft::new(&published.catalog, snapshot);
         let done = edit(&mut draft)?;
@@ -76,19 +76,26 @@ impl Topology {
         if done.is_none() && draft.catalog.has_same_entries(&published.catalog) {
             return Ok(());
         }
-        let mut dataflow = self.dataflow.lock();
-        dataflow.stop()?;
-        let changed = self
-            .backfill(&published.catalog, &draft, &options)
-            .and_then(|rejected| self.commit(&published.catalog, draft.catalog, rejected, done, &options));
-        let restarted = dataflow.restart(self);
-        changed.and(restarted)
+        self.rewire(|| {
+            let rejected = self.backfill(&published.catalog, &draft, &options, stop)?;
+            self.commit(&published.catalog, draft.catalog, rejected, done, &options)
+        })
     }
 
-    fn backfill(&self, old: &Catalog, draft: &Draft, options: &Options) -> Result<Vec<Reject>> {
+    /// Commits a txid of its own while the executor is stopped. It drops each state that `keep` refuses.
+    pub(super) fn commit_aside(
+        &self,
+        prepare: impl FnOnce(Txid) -> Result<()>,
+        keep: impl Fn(StateId) -> bool,
+    ) -> Result<()> {
+        let txid = self.txid() + 1;
+        prepare(txid).and_then(|()| Ok(self.ledger.decide_keeping(txid, keep)?)).inspect_err(|_| self.ledger.abandon())
+    }
+
+    fn backfill(&self, old: &Catalog, draft: &Draft, options: &Options, stop: &Stop) -> Result<Vec<Reject>> {
         // A fill that was cut short left state under ids that are about to be given out again.
         if self.ledger.snapshot().state_ids().any(|state| !old.keeps(state)) {
-            self.ledger.decide_keeping(self.txid() + 1, |state| old.keeps(state))?;
+            self.commit_aside(|_| Ok(()), |state| old.keeps(state))?;
         }
         let snapshot = self.ledger.snapshot();
         let replay = &mut |entry: &Entry, wanted: &[bool]| -> Result<(Box<dyn Spout>, _)> {
@@ -108,7 +115,7 @@ impl Topology {
             without_history: &draft.without_backfill,
             snapshot: snapshot.clone(),
         };
-        let mut rejected = fill(&draft.catalog, purpose, replay, &self.ledger, options)?;
+        let mut rejected = fill(&draft.catalog, purpose, replay, &self.ledger, options, stop)?;
         // A source that is read again rejects again what it has reported before.
         let unchanged: HashSet<&str> = draft
             .catalog
@@ -125,34 +132,35 @@ impl Topology {
         old: &Catalog,
         new: Catalog,
         rejected: Vec<Reject>,
-        done: Option<Done>,
+        done: Option<Record>,
         options: &Options,
     ) -> Result<()> {
-        let txid = self.txid() + 1;
-        let prepared =
-            new.prepare(old, txid, &self.ledger).and_then(|()| Ok(rejects::prepare(&rejected, txid, &self.ledger)?));
-        if let Some(Done { key, value }) = done {
-            let mut state = self.ledger.begin(DONE, txid);
-            state.put(Key::new(&key), &[], &value);
-            self.ledger.prepare(state)?;
-        }
+        let prepare = |txid| {
+            new.prepare(old, txid, &self.ledger)?;
+            records::prepare(done.into_iter().collect(), txid, 0, &self.ledger)?;
+            Ok(rejects::prepare(&rejected, txid, &self.ledger)?)
+        };
         let mut published = self.published.write();
-        prepared
-            .and_then(|()| Ok(self.ledger.decide_keeping(txid, |state| new.keeps(state))?))
-            .inspect_err(|_| self.ledger.abandon())?;
+        self.commit_aside(prepare, |state| new.keeps(state))?;
         *published = Arc::new(new.into());
         drop(published);
+        self.commits.send_replace(());
         rejected.iter().for_each(|reject| (options.listener)(Event::Rejected(reject)));
         Ok(())
     }
 
     /// Forgets every definition and all state.
     pub fn reset(&self) -> Result<()> {
-        let _alone = self.writing.write();
-        self.stop()?;
+        self.erase().map(|()| *self.lifecycle.write() = Default::default())
+    }
+
+    pub(crate) fn erase(&self) -> Result<()> {
+        let _alone = self.alone();
+        self.dataflow.lock().stop_reading(self)?;
         let mut published = self.published.write();
         self.ledger.purge()?;
         *published = Arc::new(Catalog::default().into());
+        self.commits.send_replace(());
         Ok(())
     }
 }
@@ -162,9 +170,9 @@ fn without_stored(mut rejected: Vec<Reject>, catalog: &Catalog, snapshot: &Snaps
     if rejected.is_empty() {
         return Ok(rejected);
     }
-    let (entry, relation) = catalog.relation(rejects::NAME)?;
+    let (entry, _) = catalog.relation(rejects::NAME)?;
     let mut stored = HashMap::<_, i64>::new();
-    stored_rows(entry, relation, snapshot, &mut |batch| {
+    stored_rows(entry, snapshot, &mut |batch| {
         let columns = [0, 1, 2, 3].map(|column| batch.columns[column].as_string_view());
         for row in 0..batch.len {
             let fields = columns.map(|texts| texts.is_valid(row).then(|| texts.value(row).to_string()));

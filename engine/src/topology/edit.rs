@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::Array;
-use tine_planner::{Feed, Relation, WriteKind};
-use tine_runtime::{Batch, Waiting};
+use tine_planner::{Feed, WriteKind};
+use tine_runtime::{Batch, Failure, Waiting};
 use tine_state::{Key, Snapshot, Spool, StateId, Workspace};
 
-use crate::catalog::Entry;
+use crate::catalog::Catalog;
 use crate::evaluate::{conform, row_text};
 use crate::row::{Codec, Decoder, Encoded};
 use crate::{Error, Result};
@@ -19,10 +19,32 @@ pub(super) struct Edit<'a> {
     /// All removals go first, so that rows can trade keys.
     removed_then_added: [Vec<Waiting>; 2],
     count: usize,
-    held_bytes: usize,
+    holding: &'a mut Holding,
+    moves: Option<KeyMoves>,
+}
+
+/// Where the rows of a write or a transaction wait: in memory while they fit, and then on disk.
+pub(crate) struct Holding {
+    bytes: usize,
     workspace: Workspace,
     spool: Option<Arc<Spool>>,
-    moves: Option<KeyMoves>,
+}
+
+impl Holding {
+    /// What an array takes up besides its values.
+    const ARRAY_BYTES: usize = 256;
+
+    pub fn new(workspace: Workspace) -> Self {
+        Self { bytes: 0, workspace, spool: None }
+    }
+
+    fn keep(&mut self, batch: Batch) -> Result<Waiting> {
+        self.bytes += batch.bytes() + Self::ARRAY_BYTES * batch.columns.len();
+        if self.bytes > self.workspace.bytes_max && self.spool.is_none() {
+            self.spool = Some(Arc::new(self.workspace.spool()?));
+        }
+        Ok(self.spool.as_ref().map(|spool| Waiting::spooled(&batch, spool)).unwrap_or(Ok(Waiting::Held(batch)))?)
+    }
 }
 
 /// The primary keys that an UPDATE changes.
@@ -34,13 +56,9 @@ struct KeyMoves {
 }
 
 impl<'a> Edit<'a> {
-    pub fn new(
-        entry: &Entry,
-        relation: &Relation,
-        feed: &'a Feed,
-        kind: WriteKind,
-        workspace: Workspace,
-    ) -> Result<Self> {
+    pub fn new(catalog: &'a Catalog, table: &str, kind: WriteKind, holding: &'a mut Holding) -> Result<Self> {
+        let (entry, relation) = catalog.relation(table)?;
+        let feed = relation.feed.as_ref().ok_or_else(|| Failure::from("only a table can be written"))?;
         let keyed = entry.layout.as_ref().filter(|layout| layout.value.is_some() && kind == WriteKind::Update);
         let written =
             |&column: &usize| feed.columns.iter().position(|input| input.name == relation.columns[column].name);
@@ -54,16 +72,7 @@ impl<'a> Edit<'a> {
                 to: Encoded::default(),
             })
         });
-        Ok(Self {
-            feed,
-            kind,
-            removed_then_added: Default::default(),
-            count: 0,
-            held_bytes: 0,
-            workspace,
-            spool: None,
-            moves: moves.transpose()?,
-        })
+        Ok(Self { feed, kind, removed_then_added: Default::default(), count: 0, holding, moves: moves.transpose()? })
     }
 
     /// Takes rows of the write's query.
@@ -74,11 +83,10 @@ impl<'a> Edit<'a> {
             .zip(self.feed.columns.iter().cycle())
             .map(|(values, input)| conform(values.clone(), &input.data_type));
         let mut columns = columns.collect::<Result<Vec<_>, _>>()?;
-        let weights = || (0..found.len).map(|row| found.weight(row));
         let new =
             (self.kind != WriteKind::Delete).then(|| found.with_columns(columns.split_off(columns.len() - width)));
         let old = (self.kind != WriteKind::Insert)
-            .then(|| Batch::weighted(columns, weights().map(|weight| -weight).collect()));
+            .then(|| Batch::weighted(columns, found.each_weight().map(|weight| -weight).collect()));
         new.iter().try_for_each(|new| self.check_nulls(new))?;
         if let (Some(moves), Some(old), Some(new)) = (&mut self.moves, &old, &new) {
             let (from, to) = (moves.codec.encode(&old.columns, old.len)?, moves.codec.encode(&new.columns, new.len)?);
@@ -87,17 +95,11 @@ impl<'a> Edit<'a> {
                 moves.to.push(to);
             }
         }
-        self.count += weights().sum::<i64>() as usize;
+        self.count += found.each_weight().sum::<i64>() as usize;
         for (list, batch) in
             self.removed_then_added.iter_mut().zip([old, new]).filter_map(|(list, batch)| Some((list, batch?)))
         {
-            self.held_bytes += batch.bytes();
-            if self.held_bytes > self.workspace.bytes_max && self.spool.is_none() {
-                self.spool = Some(Arc::new(self.workspace.spool()?));
-            }
-            list.push(
-                self.spool.as_ref().map(|spool| Waiting::spooled(&batch, spool)).unwrap_or(Ok(Waiting::Held(batch)))?,
-            );
+            list.push(self.holding.keep(batch)?);
         }
         Ok(())
     }

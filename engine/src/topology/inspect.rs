@@ -5,14 +5,12 @@ use tine_planner::{Body, Command, Kind, Planner, Show, Statement, type_name};
 use super::Topology;
 use crate::call::wire;
 use crate::catalog::{Catalog, Draft, Entry};
-use crate::wiring::{Idle, Purpose, Wiring};
+use crate::wiring::outline;
 use crate::{Options, Result, Rows};
 
 /// The lines for the whole catalog, or for one relation and what it reads.
 pub(crate) fn explain_catalog(catalog: &Catalog, options: &Options, only: Option<&Entry>) -> Result<Vec<String>> {
-    let open = &mut |_: &_, _: &_| Ok((Box::new(Idle) as _, None));
-    let mut wiring = Wiring::new(catalog, options, Purpose::Live, open);
-    wiring.relations(&[])?;
+    let wiring = outline(catalog, options)?;
     let mut lines = if only.is_some_and(|only| only.definition.kind == Kind::Drpc) {
         Vec::new()
     } else {

@@ -3,8 +3,15 @@
 mod change;
 mod dataflow;
 mod edit;
+mod ingest;
 mod inspect;
+mod lifecycle;
+mod observer;
 mod query;
+mod queue;
+mod records;
+mod report;
+mod subscription;
 mod writes;
 
 use std::collections::HashMap;
@@ -12,14 +19,27 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 use tine_planner::{Body, Kind};
+use tine_runtime::Stop;
 use tine_state::{Ledger, Snapshot};
+use tokio::sync::watch;
 
-use crate::call::Function;
+use crate::call::{Function, quickly};
 use crate::catalog::Catalog;
 use crate::{Arguments, Options, Result, Rows};
-pub(crate) use change::Done;
-use dataflow::Dataflow;
+use dataflow::{Current, Dataflow};
+pub(crate) use edit::Holding;
+pub use ingest::Ingested;
 pub(crate) use inspect::explain_catalog;
+use lifecycle::Lifecycle;
+pub use lifecycle::Status;
+pub(crate) use query::Compiled;
+pub use queue::Receipt;
+pub(crate) use queue::{Part, Request};
+pub(crate) use records::Record;
+pub use report::{Component, Described, Report};
+pub use subscription::{Subscription, Update};
+pub(crate) use subscription::{change_columns, watchable};
+pub(crate) use writes::Writer;
 
 /// All of a topology's views commit together. It can be used from many threads.
 pub struct Topology {
@@ -31,6 +51,12 @@ pub struct Topology {
     dataflow: Mutex<Dataflow>,
     /// Shared by writes that read nothing. Held alone by other writes, and by changes to the catalog.
     writing: RwLock<()>,
+    current: RwLock<Current>,
+    lifecycle: RwLock<Lifecycle>,
+    claims: ingest::Claims,
+    interest: Mutex<subscription::Interest>,
+    /// Signals each commit.
+    commits: watch::Sender<()>,
 }
 
 /// A catalog, and its functions as they get compiled.
@@ -46,7 +72,9 @@ impl From<Catalog> for Published {
 }
 
 impl Topology {
-    pub(crate) fn open(name: &str, ledger: Ledger, options: Options) -> Result<Self> {
+    pub(crate) fn open(name: &str, ledger: Ledger, mut options: Options) -> Result<Self> {
+        let lifecycle = Lifecycle::load(&ledger.snapshot())?;
+        options.workers = lifecycle.workers.unwrap_or(options.workers);
         let published = RwLock::new(Arc::new(Catalog::load(&ledger.snapshot())?.into()));
         Ok(Self {
             name: name.into(),
@@ -55,6 +83,11 @@ impl Topology {
             published,
             dataflow: Mutex::default(),
             writing: RwLock::default(),
+            current: RwLock::default(),
+            lifecycle: RwLock::new(lifecycle),
+            claims: Default::default(),
+            interest: Mutex::default(),
+            commits: watch::Sender::new(()),
         })
     }
 
@@ -85,28 +118,43 @@ impl Topology {
         self.published.read().catalog.names.names(kind).map(Into::into).collect()
     }
 
-    /// Calls a DRPC function on the last committed txid. It never waits for the stream.
-    pub fn call(&self, name: &str, arguments: Arguments) -> Result<Rows> {
-        let (published, snapshot) = self.view();
-        let compiled = published.functions.read().get(name).cloned();
-        let function = compiled.map_or_else(|| self.compile(&published, name), Ok)?;
-        let clock_us = (self.options.read().clock)();
-        function.call(snapshot, clock_us, arguments)
+    pub(crate) fn clock_us(&self) -> i64 {
+        (self.options.read().clock)()
     }
 
-    fn compile(&self, published: &Published, name: &str) -> Result<Arc<Function>> {
+    /// Calls a DRPC function on the last committed txid. It never waits for the stream.
+    pub fn call(&self, name: &str, arguments: Arguments) -> Result<Rows> {
+        self.call_until(name, arguments, &Stop::NEVER)
+    }
+
+    pub fn call_until(&self, name: &str, arguments: Arguments, stop: &Stop) -> Result<Rows> {
+        let (published, snapshot) = self.view();
+        self.function(&published, name)?.call(snapshot, self.clock_us(), arguments, stop)
+    }
+
+    /// Like [`call`](Self::call), but it gives up, with `None`, rather than take more than about a millisecond.
+    pub fn call_quickly(&self, name: &str, arguments: Arguments) -> Option<Result<Rows>> {
+        let (published, snapshot) = self.view();
+        let function = published.functions.read().get(name)?.clone();
+        quickly(&function, |stop| Some(function.call(snapshot, self.clock_us(), arguments, stop)))
+    }
+
+    pub(crate) fn function(&self, published: &Published, name: &str) -> Result<Arc<Function>> {
+        if let Some(compiled) = published.functions.read().get(name) {
+            return Ok(compiled.clone());
+        }
         let Body::Drpc { parameters, query } = &published.catalog.find(Kind::Drpc, name)?.definition.body else {
             unreachable!("only DRPC functions have such names");
         };
-        let function =
-            Arc::new(Function::new(&self.ledger, &published.catalog, &self.options(), name, parameters, query)?);
+        let function = Arc::new(Function::new(self, &published.catalog, name, parameters, query)?);
         published.functions.write().insert(name.into(), function.clone());
         Ok(function)
     }
 
     pub(crate) fn set(&self, name: &str, value: &str) -> Result<()> {
-        let _alone = self.writing.write();
+        let _alone = self.alone();
+        let before = self.options().list();
         self.options.write().set(name, value)?;
-        self.dataflow.lock().restart(self)
+        if self.options().list() == before { Ok(()) } else { self.rewire(|| Ok(())) }
     }
 }

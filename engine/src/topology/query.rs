@@ -3,8 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use tine_planner::{Body, Definition, Kind, Query, Relation};
-use tine_runtime::{Positions, Reject, Spout};
+use arrow::array::ArrayRef;
+use tine_planner::plan::Order;
+use tine_planner::{Body, Column, Definition, Kind, Query, Relation};
+use tine_runtime::{Idle, Positions, Reject, Spout, Stop};
 use tine_state::{Snapshot, Store, Workspace};
 
 use super::Topology;
@@ -13,60 +15,125 @@ use crate::bolts::read::Scan;
 use crate::call::{Emit, Function};
 use crate::catalog::{Catalog, Entry};
 use crate::presenter::Presenter;
-use crate::wiring::{Idle, Purpose, column_types};
-use crate::{Arguments, Error, Outcome, Result};
+use crate::wiring::Purpose;
+use crate::{Error, Outcome, Result, Rows};
 
-pub(super) fn stored_rows(entry: &Entry, relation: &Relation, snapshot: &Snapshot, emit: Emit) -> Result<()> {
-    let Some(layout) = entry.layout.clone() else { return Ok(()) };
-    Ok(Scan { layout, types: column_types(relation), wanted: column_types(relation) }.read(
-        snapshot,
-        0..=u64::MAX,
-        emit,
-    )?)
+pub(super) fn stored_rows(entry: &Entry, snapshot: &Snapshot, emit: Emit) -> Result<()> {
+    Ok(Scan::whole(entry).map_or(Ok(()), |scan| scan.read(snapshot, 0..=u64::MAX, emit))?)
 }
 
-impl Topology {
-    pub(super) fn workspace(&self) -> Workspace {
-        self.ledger.workspace(self.options().settings().bolt_bytes_max)
+/// A query, ready to run on the snapshots of one catalog.
+pub(crate) struct Compiled {
+    pub columns: Arc<[Column]>,
+    order: Vec<Order>,
+    pub relations: Vec<String>,
+    way: Way,
+}
+
+enum Way {
+    Snapshot(Function),
+    /// It reads a source, whose rows are not kept.
+    Afresh(Query),
+}
+
+impl Compiled {
+    pub fn new(topology: &Topology, catalog: &Catalog, query: Query) -> Result<Self> {
+        let is_source =
+            |name: &str| catalog.get(Kind::Source, name).is_some_and(|entry| entry.definition.kind == Kind::Source);
+        let reads_source = query.plan.relations().any(is_source);
+        Ok(Self {
+            columns: query.columns.clone().into(),
+            order: query.order.clone(),
+            relations: query.plan.relations().map(Into::into).collect(),
+            way: match reads_source {
+                true => Way::Afresh(query),
+                false => Way::Snapshot(Function::new(topology, catalog, "the query", &[], &query)?),
+            },
+        })
     }
 
-    /// Shows the query's rows, and gives the records of any source that it could not read.
-    pub(crate) fn select(
+    pub fn function(&self) -> Option<&Function> {
+        if let Way::Snapshot(function) = &self.way { Some(function) } else { None }
+    }
+
+    pub fn reads_source(&self) -> bool {
+        self.function().is_none()
+    }
+
+    /// Its rows at one txid, in no order. Gives the records of any source that it could not read.
+    pub fn run(
         &self,
+        topology: &Topology,
         catalog: &Catalog,
         snapshot: Arc<Snapshot>,
-        query: Query,
+        arguments: &[ArrayRef],
+        stop: &Stop,
+        emit: Emit,
+    ) -> Result<Vec<Reject>> {
+        match &self.way {
+            Way::Snapshot(function) => {
+                function.run(snapshot, topology.clock_us(), arguments.into(), stop, emit).map(|()| Vec::new())
+            }
+            Way::Afresh(query) => topology.answer_afresh(catalog, snapshot, query.clone(), stop, emit),
+        }
+    }
+
+    /// Like [`run`](Self::run), but in order, and in pieces if they are too many for memory.
+    pub fn show(
+        &self,
+        topology: &Topology,
+        catalog: &Catalog,
+        snapshot: Arc<Snapshot>,
+        arguments: &[ArrayRef],
+        stop: &Stop,
         show: &mut dyn FnMut(Outcome),
     ) -> Result<Vec<Reject>> {
-        let is_stored = query.plan.relations().next().is_some();
-        let mut presenter = Presenter::new(&query.columns, &query.order, is_stored, self.workspace(), show);
-        let rejects = self.answer(catalog, snapshot, query, &mut |batch| presenter.push(batch))?;
+        let (columns, is_stored) = (self.columns.clone(), !self.relations.is_empty());
+        let mut presenter = Presenter::new(columns, &self.order, is_stored, topology.workspace(), show);
+        let rejects = self.run(topology, catalog, snapshot, arguments, stop, &mut |batch| presenter.push(batch))?;
         Ok(presenter.finish().map(|()| rejects)?)
     }
 
-    /// The query's rows at one txid, in no order. Gives the records of any source that it could not read.
-    pub(super) fn answer(
+    /// All of a result that is known to be small.
+    pub fn gather(
+        &self,
+        topology: &Topology,
+        catalog: &Catalog,
+        snapshot: Arc<Snapshot>,
+        arguments: &[ArrayRef],
+        stop: &Stop,
+    ) -> Result<Rows> {
+        let mut pieces = Vec::new();
+        self.show(topology, catalog, snapshot, arguments, stop, &mut |outcome| {
+            if let Outcome::Rows(rows) | Outcome::MoreRows(rows) = outcome {
+                pieces.push(rows);
+            }
+        })?;
+        Ok(pieces.remove(0).followed_by(pieces)?)
+    }
+}
+
+impl Topology {
+    pub(crate) fn workspace(&self) -> Workspace {
+        self.ledger.workspace(self.options.read().bolt_bytes_max())
+    }
+
+    /// Reads the query's sources from their starts, into a view that lasts as long as this call.
+    fn answer_afresh(
         &self,
         catalog: &Catalog,
         snapshot: Arc<Snapshot>,
         query: Query,
+        stop: &Stop,
         emit: Emit,
     ) -> Result<Vec<Reject>> {
         let options = self.options();
-        let is_source =
-            |name: &str| catalog.get(Kind::Source, name).is_some_and(|entry| entry.definition.kind == Kind::Source);
-        if !query.plan.relations().any(is_source) {
-            let function = Function::new(&self.ledger, catalog, &options, "the query", &[], &query)?;
-            return function.run(snapshot, (options.clock)(), Arguments::Values(&[]), emit).map(|()| Vec::new());
-        }
-        // A source's rows are not kept, so it is read from its start, into a view that lasts as long as this call.
-        let relation = Relation::from(query);
         let definition = Definition {
             name: "select#".into(),
             kind: Kind::MaterializedView,
             text: String::new(),
             reads: Vec::new(),
-            body: Body::Relation(relation.clone()),
+            body: Body::Relation(Relation::from(query)),
         };
         let open = &mut |source: &Entry, wanted: &[bool]| read_afresh(catalog, source, wanted);
         let (catalog, entry) = catalog.without_source_rows().with_temporary(definition);
@@ -74,8 +141,8 @@ impl Topology {
         store.limit_resident_bytes(options.memory_bytes / 8);
         let ledger = store.ledger(&self.name);
         let purpose = Purpose::Backfill { first_new: entry.id, without_history: &HashSet::new(), snapshot };
-        let rejects = fill(&catalog, purpose, open, &ledger, &options)?;
-        stored_rows(&entry, &relation, &ledger.snapshot(), emit).map(|()| rejects)
+        let rejects = fill(&catalog, purpose, open, &ledger, &options, stop)?;
+        stored_rows(&entry, &ledger.snapshot(), emit).map(|()| rejects)
     }
 
     /// Shows what the view that a script's SELECT made holds.
@@ -84,8 +151,8 @@ impl Topology {
         let (entry, relation) = published.catalog.relation(name)?;
         let shown = relation.columns.iter().take_while(|column| !column.name.is_empty()).count();
         let mut presenter =
-            Presenter::new(&relation.columns[..shown], &relation.traits.order, true, self.workspace(), show);
-        stored_rows(entry, relation, &snapshot, &mut |batch| presenter.push(batch))?;
+            Presenter::new(relation.columns[..shown].into(), &relation.traits.order, true, self.workspace(), show);
+        stored_rows(entry, &snapshot, &mut |batch| presenter.push(batch))?;
         Ok(presenter.finish()?)
     }
 }

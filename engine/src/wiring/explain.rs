@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use tine_planner::Kind;
 use tine_planner::plan::{Node, Op};
-use tine_runtime::{Backlog, Cut, Failure, Grouping, Next, NodeId, Spout, Waker};
-use tine_state::{StateId, Txid};
+use tine_runtime::{Grouping, NodeId};
+use tine_state::StateId;
 
 use super::{Subject, Wiring};
 use crate::bolts::aggregate::accumulates;
@@ -13,7 +13,7 @@ use crate::catalog::Catalog;
 use crate::catalog::system::Holder;
 
 #[derive(Clone)]
-pub(super) struct Step {
+pub(crate) struct Step {
     pub id: Option<NodeId>,
     pub owner: String,
     pub line: String,
@@ -23,6 +23,8 @@ pub(super) struct Step {
     pub is_spout: bool,
     /// It only prepares another bolt's input, and is shown as part of that one.
     pub is_helper: bool,
+    /// The horizon of its first state is a watermark.
+    pub marks_time: bool,
 }
 
 impl Step {
@@ -41,6 +43,7 @@ impl Step {
             state_ids: Vec::new(),
             is_spout: false,
             is_helper: false,
+            marks_time: false,
         }
     }
 
@@ -67,6 +70,7 @@ pub(super) fn describe(catalog: &Catalog, subject: Subject) -> Vec<Step> {
     };
     let step = |(line, node): (String, &Node)| Step {
         state: state(node).filter(|_| subject.entry.is_some()),
+        marks_time: matches!(node.op, Op::Watermark { .. } | Op::Earliest { .. }),
         ..Step::new(subject.name, &line, Vec::new())
     };
     subject.plan.describe(columns_of).into_iter().zip(&subject.plan.nodes).map(step).collect()
@@ -98,10 +102,10 @@ fn state(node: &Node) -> Option<String> {
 
 /// The operators that keep rows, for `tine_state`.
 pub(super) fn holders(catalog: &Catalog, options: &crate::Options) -> crate::Result<Vec<Holder>> {
-    let open = &mut |_: &_, _: &_| Ok((Box::new(Idle) as _, None));
-    let mut wiring = Wiring::new(catalog, options, super::Purpose::Live, open);
-    wiring.relations(&[])?;
-    let keeping = wiring.steps.into_iter().filter(|step| step.state.is_some() && !step.state_ids.is_empty());
+    let keeping = super::outline(catalog, options)?
+        .steps
+        .into_iter()
+        .filter(|step| step.state.is_some() && !step.state_ids.is_empty());
     Ok(keeping.map(|step| (step.owner, step.line, step.state_ids)).collect())
 }
 
@@ -155,28 +159,5 @@ impl Wiring<'_> {
             lines.extend(step.state.iter().map(|state| format!("           state: {state}")));
         }
         lines
-    }
-}
-
-/// A spout with no input, for wiring that reads nothing.
-pub(crate) struct Idle;
-
-impl Spout for Idle {
-    fn next_split(&mut self, _: &Waker) -> Result<Next, Failure> {
-        Ok(Next::Ended)
-    }
-
-    fn cut(&mut self, _: Txid) -> Result<Cut, Failure> {
-        Ok(Cut::default())
-    }
-
-    fn ack(&mut self, _: Txid) {}
-
-    fn is_finite(&self) -> bool {
-        true
-    }
-
-    fn backlog(&self) -> Backlog {
-        Backlog { read_bytes: 0, total_bytes: Some(0) }
     }
 }

@@ -10,12 +10,11 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use tine_planner::plan::{Op, Plan};
-use tine_planner::{Body, Relation};
-use tine_runtime::{Batch, Bolt, BoltSpec, Failure, Grouping, NodeId, Spout, SpoutSpec};
+use tine_planner::{Body, Kind, Relation};
+use tine_runtime::{Batch, Bolt, BoltSpec, Failure, Grouping, Idle, NodeId, Spout, SpoutSpec};
 use tine_state::{Snapshot, StateId};
 
-pub(crate) use explain::Idle;
-use explain::Step;
+pub(crate) use explain::Step;
 
 use crate::bolts::read::{Scan, SnapshotSpout};
 use crate::bolts::stateless::Constant;
@@ -35,6 +34,8 @@ pub(crate) enum Purpose<'a> {
     Backfill { first_new: u64, without_history: &'a HashSet<u64>, snapshot: Arc<Snapshot> },
     /// Runs one plan on the snapshot of each call.
     Call,
+    /// Keeps one table and its indexes current.
+    Table(&'a str),
 }
 
 /// A plan that is being wired.
@@ -50,7 +51,8 @@ pub(crate) struct Wiring<'a> {
     catalog: &'a Catalog,
     options: &'a Options,
     purpose: Purpose<'a>,
-    open: Open<'a>,
+    /// `None` if nothing is to be read.
+    open: Option<Open<'a>>,
     pub topology: tine_runtime::Topology,
     /// The columns of each relation that anything reads.
     read: HashMap<&'a str, Vec<bool>>,
@@ -59,13 +61,18 @@ pub(crate) struct Wiring<'a> {
     /// By relation, and position in its plan.
     wired: HashMap<(&'a str, usize), NodeId>,
     spouts: HashMap<&'a str, NodeId>,
-    steps: Vec<Step>,
+    pub steps: Vec<Step>,
 }
 
 impl<'a> Wiring<'a> {
     pub fn new(catalog: &'a Catalog, options: &'a Options, purpose: Purpose<'a>, open: Open<'a>) -> Self {
+        Self { open: Some(open), ..Self::idle(catalog, options, purpose) }
+    }
+
+    /// Its spouts have no input.
+    pub fn idle(catalog: &'a Catalog, options: &'a Options, purpose: Purpose<'a>) -> Self {
         let (topology, read, leading, wired, spouts, steps) = Default::default();
-        Self { catalog, options, purpose, open, topology, read, leading, wired, spouts, steps }
+        Self { catalog, options, purpose, open: None, topology, read, leading, wired, spouts, steps }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -73,7 +80,12 @@ impl<'a> Wiring<'a> {
     }
 
     fn is_wanted(&self, entry: &Entry) -> bool {
-        !matches!(self.purpose, Purpose::Backfill { first_new, .. } if entry.id < first_new)
+        match (&self.purpose, &entry.definition.body) {
+            (Purpose::Backfill { first_new, .. }, _) => entry.id >= *first_new,
+            (Purpose::Table(table), Body::Index { relation, .. }) => relation == table,
+            (Purpose::Table(table), _) => entry.definition.is(Kind::Table, table),
+            (Purpose::Live | Purpose::Call, _) => true,
+        }
     }
 
     /// Wires everything that keeps rows, and every sink. `watched` relations will have all columns read.
@@ -206,6 +218,16 @@ impl<'a> Wiring<'a> {
         self.node(Subject { name, plan, entry: None }, plan.output)
     }
 
+    /// Wires a table as far as one node of its plan, or else with all that stores it. Gives its spout, and that node.
+    pub fn table(&mut self, name: &'a str, node: Option<usize>) -> Result<(NodeId, Option<NodeId>)> {
+        let (entry, relation) = self.catalog.relation(name)?;
+        let output = match node {
+            Some(node) => Some(self.node(subject(entry, relation), node)?),
+            None => self.relations(&[]).map(|()| None)?,
+        };
+        Ok((self.spouts[name], output))
+    }
+
     /// A relation's changes; or in a backfill, the rows that it has so far.
     fn output(&mut self, name: &'a str) -> Result<NodeId> {
         let (entry, relation) = self.catalog.relation(name)?;
@@ -259,7 +281,10 @@ impl<'a> Wiring<'a> {
             return Ok(self.nothing(subject.name));
         }
         let read = self.read.get(subject.name).cloned().unwrap_or_else(|| vec![false; relation.columns.len()]);
-        self.spout(subject.name, line, |wiring| (wiring.open)(entry, &wanted_inputs(relation, read)))
+        self.spout(subject.name, line, |wiring| match &mut wiring.open {
+            Some(open) => open(entry, &wanted_inputs(relation, read)),
+            None => Ok((Box::new(Idle), None)),
+        })
     }
 
     fn skips_history(&self, subject: Subject) -> bool {
@@ -282,6 +307,12 @@ impl<'a> Wiring<'a> {
         self.steps.push(Step { id: Some(id), state_ids, ..step });
         id
     }
+}
+
+/// The whole topology, wired to no input.
+pub(crate) fn outline<'a>(catalog: &'a Catalog, options: &'a Options) -> Result<Wiring<'a>> {
+    let mut wiring = Wiring::idle(catalog, options, Purpose::Live);
+    wiring.relations(&[]).map(|()| wiring)
 }
 
 fn subject<'a>(entry: &'a Entry, relation: &'a Relation) -> Subject<'a> {

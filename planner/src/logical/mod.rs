@@ -1,5 +1,6 @@
 //! Binds queries and pipelines to DataFusion's logical plan, and optimises it.
 
+pub(crate) mod arguments;
 mod coercion;
 mod decorrelate;
 mod duplicates;
@@ -50,6 +51,7 @@ pub(crate) struct Binder<'a> {
     pub catalog: &'a Catalog,
     /// A DRPC function's parameters. `None` in anything else.
     pub parameters: Option<Vec<FieldRef>>,
+    pub arguments: arguments::Arguments,
     pub target: Option<Arc<Table>>,
     reads: RefCell<Vec<(Kind, String)>>,
     expanding: RefCell<Vec<String>>,
@@ -94,7 +96,14 @@ impl TableSource for Table {
 
 impl<'a> Binder<'a> {
     pub fn new(catalog: &'a Catalog) -> Self {
-        Self { catalog, parameters: None, target: None, reads: RefCell::default(), expanding: RefCell::default() }
+        Self {
+            catalog,
+            parameters: None,
+            arguments: Default::default(),
+            target: None,
+            reads: RefCell::default(),
+            expanding: RefCell::default(),
+        }
     }
 
     /// The definitions that were named so far.
@@ -125,9 +134,8 @@ impl<'a> Binder<'a> {
 
     pub fn statement(&self, mut statement: ast::Statement) -> Result<LogicalPlan> {
         prepare::prepare(self, &mut statement)?;
-        relations::attach_laterals(
-            SqlToRel::new(self).sql_statement_to_plan_with_context(statement, &mut self.context())?,
-        )
+        let plan = SqlToRel::new(self).sql_statement_to_plan_with_context(statement, &mut self.context())?;
+        relations::attach_laterals(self.arguments.fill(plan)?)
     }
 
     pub fn expr(&self, mut expr: ast::Expr, schema: &DFSchema) -> Result<Expr> {
@@ -228,7 +236,7 @@ impl ContextProvider for Binder<'_> {
     }
 
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
-        Some(Arc::new(types::Types))
+        Some(Arc::new(types::Types(self.arguments.types.clone())))
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {

@@ -84,6 +84,7 @@ impl Preparer<'_> {
                     *expr =
                         cast(Expr::value(Value::SingleQuotedString(digits.clone())), ast::DataType::DoublePrecision);
                 }
+                Value::Placeholder(name) if let Some(argument) = self.binder.arguments.syntax(name) => *expr = argument,
                 Value::Placeholder(name) => {
                     let parameters = self.binder.parameters.iter().flatten();
                     let known: Vec<String> = parameters.map(|field| format!("${}", field.name())).collect();

@@ -7,8 +7,9 @@ use sqlparser::ast::{DataType as Sql, ExactNumberInfo, TimezoneInfo};
 use crate::Error;
 use crate::functions::timestamp_type;
 
+/// It holds the types of a prepared statement's arguments, which are named `$1`, `$2`…
 #[derive(Debug)]
-pub(super) struct Types;
+pub(super) struct Types(pub Vec<Option<DataType>>);
 
 impl TypePlanner for Types {
     fn plan_type(&self, sql: &Sql) -> datafusion_common::Result<Option<DataType>> {
@@ -17,6 +18,9 @@ impl TypePlanner for Types {
             Sql::Timestamp(_, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => timestamp_type(true),
             Sql::Timestamp(..) | Sql::Datetime(_) => timestamp_type(false),
             Sql::Custom(name, _) if name.to_string().eq_ignore_ascii_case("timestamp_ltz") => timestamp_type(true),
+            Sql::Custom(name, _) => {
+                return Ok(super::arguments::position(&name.to_string()).and_then(|at| self.0.get(at)?.clone()));
+            }
             Sql::Time(_, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => DataType::Time64(TimeUnit::Microsecond),
             Sql::Float(ExactNumberInfo::None) => DataType::Float64,
             Sql::Bytes(_) | Sql::Blob(_) | Sql::Binary(_) | Sql::Varbinary(_) => DataType::Binary,

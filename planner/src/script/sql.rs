@@ -9,7 +9,10 @@ use super::tokens::{Cursor, is_word};
 use super::{ColumnKind, ColumnSyntax, Command, Create, CreateBody, Select, Show, TableSyntax};
 use crate::{Error, Kind, Options, Result};
 
-const STATEMENTS: [&str; 16] = [
+const STATEMENTS: [&str; 19] = [
+    "BEGIN",
+    "COMMIT",
+    "ROLLBACK",
     "CALL",
     "CREATE",
     "DELETE",
@@ -60,11 +63,15 @@ fn command(cursor: &mut Cursor, tokens: &[TokenWithSpan], clauses: Clauses) -> R
         let given = cursor.enclosed(Cursor::expr)?;
         let arguments = (!given.is_empty()).then(|| Select::of_exprs(given));
         Command::Call { function, arguments }
+    } else if let Some(control) = super::control::parse(cursor)? {
+        Command::Control(control)
     } else if cursor.words("FLUSH") {
         Command::Flush
     } else if cursor.words("SUBSCRIBE") {
         cursor.words("TO");
-        Command::Subscribe(cursor.name()?)
+        let view = cursor.name()?;
+        let after = cursor.words("AFTER").then(|| cursor.run(Parser::parse_literal_uint)).transpose()?;
+        Command::Subscribe { view, after }
     } else if cursor.words("DESCRIBE") || cursor.words("DESC") || cursor.words("SHOW COLUMNS FROM") {
         Command::Describe(cursor.name()?)
     } else if cursor.words("SHOW") {

@@ -6,6 +6,7 @@ use sqlparser::ast;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Span, TokenWithSpan};
 
+use super::Control;
 use super::dialect::TineDialect;
 use crate::{Error, Kind, Options, Result};
 
@@ -27,7 +28,12 @@ pub enum Command {
     /// INSERT, UPDATE or DELETE.
     Write(Arc<ast::Statement>),
     Flush,
-    Subscribe(String),
+    Subscribe {
+        view: String,
+        /// The txid to resume from.
+        after: Option<u64>,
+    },
+    Control(Control),
     Explain(Box<Command>),
     /// EXPLAIN of something that exists.
     ExplainName(String),

@@ -1,0 +1,182 @@
+//! What a topology is doing, and what it defines, for monitors and catalogs.
+
+use serde::Serialize;
+use tine_planner::plan::Op;
+use tine_planner::{Body, Column, Kind};
+use tine_runtime::{Activity, NodeId, Readings};
+use tine_state::Snapshot;
+
+use super::{Status, Topology};
+use crate::catalog::Entry;
+use crate::wiring::{Step, outline};
+
+/// The counters start from 0 each time that the dataflow does.
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    pub name: String,
+    pub status: Status,
+    pub workers: usize,
+    pub txid: u64,
+    /// When the dataflow started, if it is running.
+    pub started_us: Option<i64>,
+    pub error: Option<String>,
+    pub state_bytes: u64,
+    pub commits: u64,
+    /// The sum over those commits, from the opening of the txid to its being visible.
+    pub commit_ns: u64,
+    pub rejected: u64,
+    pub components: Vec<Component>,
+}
+
+/// A spout or a bolt.
+#[derive(Clone, Debug, Serialize)]
+pub struct Component {
+    pub id: String,
+    /// The source, view or sink that it works for.
+    pub owner: String,
+    pub description: String,
+    pub is_spout: bool,
+    /// Each one's id and grouping.
+    pub inputs: Vec<(String, String)>,
+    pub executed: u64,
+    pub emitted: u64,
+    pub transferred: u64,
+    /// Its rejects.
+    pub failed: u64,
+    /// Its own work, on all workers.
+    pub busy_ns: u64,
+    pub busiest_ns: u64,
+    pub state_bytes: u64,
+    pub lag_bytes: Option<u64>,
+    pub lag_records: Option<u64>,
+    pub watermark_us: Option<i64>,
+    /// An outage that is being retried.
+    pub trouble: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Described {
+    pub id: u64,
+    pub name: String,
+    pub kind: Kind,
+    pub text: String,
+    pub columns: Vec<Column>,
+    pub not_null: Vec<bool>,
+    /// As SQL.
+    pub defaults: Vec<Option<String>>,
+    /// The primary key, or an index's columns.
+    pub key: Vec<usize>,
+    /// The relation that an index is on.
+    pub indexed: Option<String>,
+    pub parameters: Vec<Column>,
+}
+
+impl Topology {
+    pub fn report(&self) -> Report {
+        let ((published, snapshot), options, running) = (self.view(), self.options(), self.running());
+        let readings = running.as_ref().map(|running| running.executor.readings());
+        let outlined = running.is_none().then(|| outline(&published.catalog, &options).ok()).flatten();
+        let steps = running.as_ref().map(|running| &running.steps).or(outlined.as_ref().map(|it| &it.steps));
+        let components = steps.map_or_else(Vec::new, |steps| components(steps, readings.as_ref(), &snapshot));
+        Report {
+            name: self.name.clone(),
+            status: self.status(),
+            workers: options.workers,
+            txid: snapshot.txid(),
+            started_us: running.as_ref().map(|running| running.started_us),
+            error: self.failure().map(|error| error.to_string()),
+            state_bytes: snapshot.state_ids().map(|state| snapshot.usage(state).bytes).sum(),
+            commits: readings.as_ref().map_or(0, |readings| readings.commits),
+            commit_ns: readings.as_ref().map_or(0, |readings| readings.commit_time.as_nanos() as u64),
+            rejected: components.iter().map(|component| component.failed).sum(),
+            components,
+        }
+    }
+
+    /// What the topology's scripts and statements have defined.
+    pub fn definitions(&self) -> Vec<Described> {
+        self.view().0.catalog.entries().filter(|entry| !entry.is_hidden()).map(|entry| described(entry)).collect()
+    }
+}
+
+/// A helper is counted as part of the bolt that it prepares rows for.
+fn components(steps: &[Step], readings: Option<&Readings>, snapshot: &Snapshot) -> Vec<Component> {
+    let step_of = |id: NodeId| &steps[steps.partition_point(|step| step.id < Some(id))];
+    let activity = |step: &Step| readings.zip(step.id).map_or_else(Activity::default, |(all, id)| all.of(id));
+    let mut counts = std::collections::HashMap::<&str, usize>::new();
+    let ids: std::collections::HashMap<Option<NodeId>, String> = (steps.iter().filter(|step| !step.is_helper))
+        .map(|step| {
+            let count = counts.entry(&step.owner).or_default();
+            *count += 1;
+            (step.id, format!("{}-{count}", step.owner))
+        })
+        .collect();
+    let watermark = |owner: &str| {
+        let marking = steps.iter().filter(|step| step.owner == owner && step.marks_time);
+        marking.filter_map(|step| step.state_ids.first()).map(|&state| snapshot.horizon(state)).min()
+    };
+    let component = |step: &Step| {
+        let inputs = || step.inputs.iter().map(|&(input, grouping)| (step_of(input), grouping));
+        let helpers: Vec<Activity> = inputs().filter(|(it, _)| it.is_helper).map(|(it, _)| activity(it)).collect();
+        let (own, spout) = (activity(step), readings.zip(step.id).and_then(|(all, id)| all.spout(id)));
+        let total = |field: fn(&Activity) -> u64| helpers.iter().chain([&own]).map(field).sum();
+        let mut inputs: Vec<_> = inputs()
+            .filter_map(|(input, grouping)| {
+                let shown = if input.is_helper { step_of(input.inputs[0].0) } else { input };
+                Some((ids.get(&shown.id)?.clone(), format!("{grouping:?}").to_lowercase()))
+            })
+            .collect();
+        inputs.dedup();
+        Component {
+            id: ids[&step.id].clone(),
+            owner: step.owner.clone(),
+            description: step.line.clone(),
+            is_spout: step.is_spout,
+            inputs,
+            executed: if helpers.is_empty() { own.executed } else { helpers.iter().map(|it| it.executed).sum() },
+            emitted: own.emitted,
+            transferred: own.transferred,
+            failed: total(|it| it.failed),
+            busy_ns: total(|it| it.busy_ns),
+            busiest_ns: total(|it| it.busiest_ns),
+            state_bytes: step.state_ids.iter().map(|&state| snapshot.usage(state).bytes).sum(),
+            lag_bytes: spout.and_then(|(backlog, _)| Some(backlog.total_bytes?.saturating_sub(backlog.read_bytes))),
+            lag_records: spout.and_then(|(_, health)| health.lag_records),
+            watermark_us: (step.is_spout || step.marks_time)
+                .then(|| watermark(&step.owner))
+                .flatten()
+                .filter(|time| (i64::MIN + 1..crate::bolts::watermark::END_OF_TIME).contains(time)),
+            trouble: spout.and_then(|(_, health)| health.trouble.clone()),
+        }
+    };
+    steps.iter().filter(|step| !step.is_helper).map(component).collect()
+}
+
+fn described(entry: &Entry) -> Described {
+    let (definition, relation) = (&entry.definition, entry.definition.relation());
+    let columns = definition.columns().to_vec();
+    let feed = relation.and_then(|relation| relation.feed.as_ref());
+    let inputs = || columns.iter().map(|column| feed?.columns.iter().find(|input| input.name == column.name));
+    let upsert_key =
+        |node: &tine_planner::plan::Node| if let Op::Upsert { key } = &node.op { Some(key.clone()) } else { None };
+    let (key, indexed, parameters) = match &definition.body {
+        Body::Index { relation, columns } => (Some(columns.clone()), Some(relation.clone()), Vec::new()),
+        Body::Drpc { parameters, .. } => (None, None, parameters.clone()),
+        Body::Relation(relation) if feed.is_some() => {
+            (relation.plan.nodes.iter().find_map(upsert_key), None, Vec::new())
+        }
+        _ => (None, None, Vec::new()),
+    };
+    Described {
+        id: entry.id,
+        name: definition.name.clone(),
+        kind: definition.kind,
+        text: definition.text.clone(),
+        not_null: inputs().map(|input| input.is_some_and(|input| input.not_null)).collect(),
+        defaults: inputs().map(|input| input?.default.clone()).collect(),
+        columns,
+        key: key.unwrap_or_default(),
+        indexed,
+        parameters,
+    }
+}

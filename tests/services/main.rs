@@ -1,0 +1,5 @@
+//! The built binary with real clients, servers and a browser. `tests/services/run` installs them, and runs these.
+
+#[expect(dead_code, unused_imports, reason = "the product tests use the rest of it")]
+#[path = "../product/harness/mod.rs"]
+mod harness;
