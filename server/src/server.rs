@@ -94,6 +94,7 @@ impl Server {
             shutdown: Default::default(),
             started: Instant::now(),
             counters: Default::default(),
+            histories: Default::default(),
             requests: Arc::new(Semaphore::new(limits.requests_max)),
             settings,
         });
@@ -111,6 +112,7 @@ impl Server {
         let contact = Contact::new(&service.settings, address, &service.tokens);
         let posted = contact.post(&service.settings.state, address.port())?;
         let served: io::Result<()> = runtime.block_on(async {
+            tokio::spawn(crate::monitor::keep_history(service.clone()));
             let mut listeners = JoinSet::new();
             listeners.spawn(http::serve(tokio::net::TcpListener::from_std(http)?, service.clone()));
             if let Some(listener) = pg {

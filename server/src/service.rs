@@ -8,6 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use crate::http::Failure;
+use crate::monitor::Histories;
 use crate::{Counters, Logs, Settings, Tokens};
 
 pub(crate) struct Service {
@@ -19,6 +20,7 @@ pub(crate) struct Service {
     pub shutdown: CancellationToken,
     pub started: Instant,
     pub counters: Counters,
+    pub histories: Histories,
     pub requests: Arc<Semaphore>,
 }
 

@@ -34,7 +34,7 @@ export function components() {
   return {
     element,
     update(page) {
-      patch(element, componentsOf(page).length > 0 ? list(page) : empty("No spouts or bolts are running"));
+      patch(element, componentsOf(page).length > 0 ? list(page) : empty("No spouts or bolts yet"));
     },
   };
 }

@@ -108,8 +108,7 @@ export function graph(name) {
     footer.hidden = components.length === 0;
     if (components.length === 0) {
       const link = html("a", { href: topologyLink(name, "console") }, "the console");
-      const advice = page.status === "KILLED" ? ["Activate it to go on."] : ["Define a table or a view in ", link, "."];
-      return patch(viewport, empty("Nothing is running", ...(page.error ? [] : advice)));
+      return patch(viewport, empty("No spouts or bolts yet", "Define a table or a view in ", link, "."));
     }
     const { frames, nodes, edges, ...size } = layOut(components);
     const [width, height] = [size.width + 2 * MARGIN, size.height + 2 * MARGIN];

@@ -1,14 +1,36 @@
-//! The web UI, Storm's REST paths, and metrics.
+//! The web UI, Storm's REST paths, and metrics. All of them read [`Topology::report`](tine_engine::Topology::report).
 
-use axum::response::{IntoResponse, Response};
+mod assets;
+mod cluster;
+mod component;
+mod history;
+mod metrics;
+mod reading;
+mod topology;
+mod window;
+
+use axum::routing::get;
 
 use crate::http::Routes;
+pub(crate) use assets::sign_in_page;
+pub(crate) use history::{Histories, keep_history};
 
 pub(crate) fn routes() -> Routes {
-    Vec::new()
-}
-
-/// The body of the 401 for a browser's `GET /`.
-pub(crate) fn sign_in_page() -> Response {
-    "send the token as Authorization: Bearer …".into_response()
+    vec![
+        ("/", get(async || sign_in_page())),
+        ("/ui/{file}", get(assets::file)),
+        ("/metrics", get(metrics::scrape)),
+        ("/api/v1/cluster/summary", get(cluster::summary)),
+        ("/api/v1/nimbus/summary", get(cluster::nimbuses)),
+        ("/api/v1/supervisor/summary", get(cluster::supervisors)),
+        ("/api/v1/topology/summary", get(cluster::topologies)),
+        ("/api/v1/topology-workers/{id}", reading::route(topology::workers)),
+        ("/api/v1/topology/{id}", reading::route(topology::page)),
+        ("/api/v1/topology/{id}/metrics", reading::route(topology::metrics)),
+        ("/api/v1/topology/{id}/lag", reading::route(topology::lag)),
+        ("/api/v1/topology/{id}/visualization", reading::route(topology::visualization)),
+        ("/api/v1/topology/{id}/history", reading::route(topology::history)),
+        ("/api/v1/topology/{id}/definitions", get(topology::definitions)),
+        ("/api/v1/topology/{id}/component/{component}", get(component::page)),
+    ]
 }
