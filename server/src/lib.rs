@@ -1,6 +1,7 @@
 //! Serves an engine over HTTP, the Postgres protocol and Storm's Thrift, and keeps its topologies running.
 #![allow(dead_code)]
 
+mod call;
 mod contact;
 mod control;
 mod counters;
@@ -13,8 +14,11 @@ mod private;
 mod server;
 mod service;
 mod settings;
+mod supervisor;
+mod thrift;
 mod tls;
 mod tokens;
+mod ward;
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -1,6 +1,6 @@
 //! A server's life: bind, restore, serve, and commit.
 
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -11,7 +11,8 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use crate::logs::Echo;
-use crate::{Contact, Error, Level, Limits, Line, Logs, OFF, Service, Settings, Tokens, http, net, pg, tls};
+use crate::supervisor::{self, Supervisor};
+use crate::{Contact, Error, Level, Limits, Line, Logs, OFF, Service, Settings, Tokens, http, net, pg, thrift, tls};
 
 /// How long requests under way may take to finish once the server is told to stop.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
@@ -86,10 +87,12 @@ impl Server {
             // Enough that no admitted request or session waits for another's thread.
             .max_blocking_threads(limits.requests_max + 2 * limits.connections_max)
             .build()?;
+        let logs = Arc::new(Logs::open(&settings.state.join("logs.jsonl"), echo));
         let service = Arc::new(Service {
             engine,
             tokens: Tokens::load(&settings)?,
-            logs: Logs::open(&settings.state.join("logs.jsonl"), echo),
+            supervisor: Supervisor::new(logs.clone(), limits.restart_delay_ms.duration()),
+            logs,
             tls,
             shutdown: Default::default(),
             started: Instant::now(),
@@ -99,38 +102,34 @@ impl Server {
             settings,
         });
         warnings.iter().for_each(|warning| service.logs.write(None, Level::Warning, warning));
-        for (name, script) in &scripts {
-            service.submit(name, script)?;
-        }
-        for topology in service.engine.topologies() {
-            if let Err(error @ tine_engine::Error::Source { .. } | error @ tine_engine::Error::Statement(_)) =
-                topology.settle(Duration::from_millis(500))
-            {
-                service.logs.write(Some(topology.name()), Level::Error, &format!("cannot start: {error}"));
-            }
-        }
-        let contact = Contact::new(&service.settings, address, &service.tokens);
-        let posted = contact.post(&service.settings.state, address.port())?;
-        let served: io::Result<()> = runtime.block_on(async {
-            tokio::spawn(crate::monitor::keep_history(service.clone()));
-            let mut listeners = JoinSet::new();
-            listeners.spawn(http::serve(tokio::net::TcpListener::from_std(http)?, service.clone()));
+        let served = runtime.block_on(async {
+            supervisor::start(&service, &scripts).await?;
+            let contact = Contact::new(&service.settings, address, &service.tokens);
+            let posted = contact.post(&service.settings.state, address.port())?;
+            let (mut tasks, adopt) = (JoinSet::new(), tokio::net::TcpListener::from_std);
+            tasks.spawn(supervisor::watch(service.clone()));
+            tasks.spawn(http::serve(adopt(http)?, service.clone()));
             if let Some(listener) = pg {
-                listeners.spawn(pg::serve(tokio::net::TcpListener::from_std(listener)?, service.clone()));
+                tasks.spawn(pg::serve(adopt(listener)?, service.clone()));
             }
-            drop(thrift);
+            if let Some(listener) = thrift {
+                tasks.spawn(thrift::serve(adopt(listener)?, service.clone()));
+            }
+            let Settings { http, pg, thrift, .. } = &service.settings;
+            service.logs.write(None, Level::Info, &format!("listening: HTTP {http}, Postgres {pg}, Thrift {thrift}"));
             on_ready(&contact);
             while !stop.load(Relaxed) {
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
             drop(posted);
+            service.logs.write(None, Level::Info, "shutting down");
             service.shutdown.cancel();
-            _ = tokio::time::timeout(SHUTDOWN_GRACE, listeners.join_all()).await;
+            _ = tokio::time::timeout(SHUTDOWN_GRACE, tasks.join_all()).await;
             Ok(())
         });
+        service.shutdown.cancel();
         runtime.shutdown_background();
-        service.engine.stop()?;
-        Ok(served?)
+        served.and(supervisor::stop(&service).map_err(Error::from))
     }
 }
 

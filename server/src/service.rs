@@ -1,36 +1,32 @@
-//! What every protocol serves, and the life of its topologies.
+//! What every protocol serves, and the commands that manage its topologies.
 
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
-use tine_engine::{Engine, Result, Script, Topology};
+use tine_engine::{Engine, Error, Result, Script, Status, Topology};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use crate::http::Failure;
-use crate::monitor::Histories;
-use crate::{Counters, Logs, Settings, Tokens};
+use crate::supervisor::Supervisor;
+use crate::ward::Restarts;
+use crate::{Counters, Level, Logs, Settings, Tokens};
 
 pub(crate) struct Service {
     pub engine: Arc<Engine>,
     pub settings: Settings,
     pub tokens: Tokens,
-    pub logs: Logs,
+    pub logs: Arc<Logs>,
     pub tls: Option<Arc<rustls::ServerConfig>>,
     pub shutdown: CancellationToken,
     pub started: Instant,
     pub counters: Counters,
     pub histories: Histories,
     pub requests: Arc<Semaphore>,
+    pub supervisor: Supervisor,
 }
 
-#[derive(Clone, Default)]
-pub(crate) struct Restarts {
-    pub count: u64,
-    pub last_error: Option<String>,
-    pub next_at: Option<SystemTime>,
-}
-
+/// The commands block. Those for one topology take turns, with each other and with its restarts.
 impl Service {
     /// A place among the requests being worked on.
     pub fn admit(&self) -> Result<OwnedSemaphorePermit, Failure> {
@@ -40,14 +36,67 @@ impl Service {
 
     /// The topology of this name, if it exists and is not killed.
     pub fn topology(&self, name: &str) -> Result<Arc<Topology>> {
-        self.engine.topology_of_function("", Some(name))
+        let topology = self.engine.existing(name)?;
+        match topology.status() {
+            Status::Killed => Err(Error::Failed(format!("topology \"{name}\" is killed; activate or submit it again"))),
+            _ => Ok(topology),
+        }
     }
 
     pub fn submit(&self, name: &str, script: &Script) -> Result<()> {
-        self.engine.topology(name)?.submit_script(script)
+        Engine::check_name(name)?;
+        let ward = self.supervisor.ward(name);
+        let _turn = ward.turn.lock();
+        let is_new = self.engine.existing(name).is_err();
+        let topology = self.engine.topology(name)?;
+        ward.listen_to(&topology);
+        let done = if is_new { "submitted" } else { "updated" };
+        let submitted = ward.command(&topology, done, |topology| topology.submit_script(script));
+        // A script that was refused leaves no empty topology behind.
+        if submitted.is_err() && is_new && name != Engine::INTERACTIVE && topology.definitions().is_empty() {
+            self.engine.purge(name)?;
+            ward.forget();
+        }
+        submitted
     }
 
-    pub fn restarts(&self, _name: &str) -> Restarts {
-        Restarts::default()
+    pub fn set_status(&self, name: &str, status: Status) -> Result<()> {
+        let done = match status {
+            Status::Active => "activated",
+            Status::Inactive => "deactivated",
+            Status::Killed if name == Engine::INTERACTIVE => {
+                return Err(Error::Failed(format!("topology \"{name}\" is always there; deactivate or purge it")));
+            }
+            Status::Killed => "killed",
+        };
+        self.command(name, done, |topology| topology.set_status(status))
+    }
+
+    pub fn rebalance(&self, name: &str, workers: usize) -> Result<()> {
+        self.command(name, &format!("rebalanced to {workers} workers"), |topology| topology.rebalance(workers))
+    }
+
+    pub fn purge(&self, name: &str) -> Result<()> {
+        let ward = self.supervisor.ward(name);
+        let _turn = ward.turn.lock();
+        self.engine.purge(name)?;
+        ward.forget();
+        self.logs.write(None, Level::Info, &format!("purged topology {name}"));
+        if name != Engine::INTERACTIVE {
+            return Ok(());
+        }
+        let emptied = self.engine.topology(name)?;
+        ward.listen_to(&emptied);
+        emptied.resume()
+    }
+
+    fn command(&self, name: &str, done: &str, run: impl FnOnce(&Topology) -> Result<()>) -> Result<()> {
+        let ward = self.supervisor.ward(name);
+        let _turn = ward.turn.lock();
+        ward.command(&*self.engine.existing(name)?, done, run)
+    }
+
+    pub fn restarts(&self, name: &str) -> Restarts {
+        self.supervisor.restarts(name)
     }
 }

@@ -1,35 +1,29 @@
 //! `GET /drpc/F/ARGS`, `GET /drpc/F` and `POST /drpc/F`, with Storm's results and error bodies.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use axum::http::{Method, Request};
 use axum::response::Response;
 use hyper::body::Incoming;
 use percent_encoding::percent_decode_str;
-use tine_engine::Arguments;
 
 use super::{DRPC, Failure, body, json_response, not_allowed};
 use crate::Service;
+use crate::call::call;
 
-pub(super) async fn answer(service: &Arc<Service>, request: Request<Incoming>) -> Result<Response, Failure> {
+pub(super) async fn answer(service: &Service, request: Request<Incoming>) -> Result<Response, Failure> {
     let ((head, body), limits) = (request.into_parts(), &service.settings.limits);
     if !matches!(head.method, Method::GET | Method::POST | Method::HEAD) {
         return Err(not_allowed(&head.method));
     }
     let body = body::read(body, limits.call_bytes_max, limits, |_| Ok(())).await?;
-    let call = &head.uri.path()[DRPC.len()..];
-    let (function, in_path) = call.split_once('/').unwrap_or((call, ""));
+    let rest = &head.uri.path()[DRPC.len()..];
+    let (function, in_path) = rest.split_once('/').unwrap_or((rest, ""));
     let (function, in_path) = (decoded(function)?, decoded(in_path)?);
     let mut named = head.uri.query().map_or(Ok(Vec::new()), pairs)?;
     let topology = named.iter().position(|(name, _)| name == "topology").map(|position| named.remove(position).1);
-    let arguments = match (&*in_path, &*body) {
-        ("", []) if !named.is_empty() => Arguments::Named(&named),
-        (in_path, []) => Arguments::Text(in_path),
-        (_, body) => Arguments::Text(str::from_utf8(body).map_err(not_text)?),
-    };
-    let topology = service.engine.topology_of_function(&function, topology.as_deref())?;
-    Ok(json_response(topology.call(&function, arguments)?.to_json_arrays()))
+    let text = if body.is_empty() { &in_path } else { str::from_utf8(&body).map_err(not_text)? };
+    call(service, &function, topology.as_deref(), text, named).await.map(json_response)
 }
 
 fn not_text(_: std::str::Utf8Error) -> Failure {

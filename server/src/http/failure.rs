@@ -12,6 +12,16 @@ pub(crate) struct Failure {
     pub message: String,
 }
 
+/// Storm's `DRPCExceptionType`, with its Thrift values.
+#[derive(serde::Serialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub(crate) enum Kind {
+    InternalError = 0,
+    ServerShutdown = 1,
+    ServerTimeout = 2,
+    FailedRequest = 3,
+}
+
 impl Failure {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
         Self { status, message: message.into() }
@@ -29,15 +39,20 @@ impl Failure {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "Server Shutting Down")
     }
 
+    pub fn kind(&self) -> Kind {
+        match self.status.as_u16() {
+            503 => Kind::ServerShutdown,
+            504 => Kind::ServerTimeout,
+            500.. => Kind::InternalError,
+            _ => Kind::FailedRequest,
+        }
+    }
+
     pub fn body(&self) -> Value {
-        let kind = match self.status.as_u16() {
-            400 | 404 | 409 | 422 => "FAILED_REQUEST".into(),
-            500 => "INTERNAL_ERROR".into(),
-            503 => "SERVER_SHUTDOWN".into(),
-            504 => "SERVER_TIMEOUT".into(),
-            _ => self.status.to_string(),
-        };
-        json!({ "error": kind, "errorMessage": self.message })
+        // Storm names a request that it refused outright by its status.
+        let is_refusal = self.status.is_client_error() && ![400, 404, 409, 422].contains(&self.status.as_u16());
+        let error = if is_refusal { json!(self.status.to_string()) } else { json!(self.kind()) };
+        json!({ "error": error, "errorMessage": self.message })
     }
 
     /// The whole response, for a connection on which no request could be read.
@@ -53,6 +68,10 @@ impl From<Error> for Failure {
         let status = match error {
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Statement(_) | Error::Failed(_) | Error::Source { .. } => StatusCode::BAD_REQUEST,
+            Error::Aborted | Error::Cancelled => StatusCode::BAD_REQUEST,
+            Error::Conflict(_) | Error::Lagged { .. } => StatusCode::CONFLICT,
+            Error::KeyReused(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            Error::TimedOut => return Self::new(StatusCode::GATEWAY_TIMEOUT, "Timed Out"),
             Error::Interrupted => return Self::shutting_down(),
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };

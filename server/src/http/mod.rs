@@ -5,6 +5,8 @@ mod body;
 mod connection;
 mod drpc;
 mod failure;
+mod ingest;
+mod subscribe;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -13,7 +15,7 @@ use axum::body::Body;
 use axum::extract::{DefaultBodyLimit, Query, State};
 use axum::http::{HeaderValue, Method, Request, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{MethodRouter, get};
+use axum::routing::{MethodRouter, get, post};
 use axum::{Json, Router};
 use hyper::body::Incoming;
 use hyper::service::Service as _;
@@ -33,7 +35,11 @@ const HEALTH: &str = "/health";
 
 /// Those that need the admin token.
 fn routes() -> Routes {
-    let own: Routes = vec![("/api/v1/logs", get(logs))];
+    let own: Routes = vec![
+        ("/ingest/{table}", post(ingest::ingest)),
+        ("/subscribe/{view}", get(subscribe::subscribe)),
+        ("/api/v1/logs", get(logs)),
+    ];
     own.into_iter().chain(control::routes()).chain(monitor::routes()).collect()
 }
 
