@@ -1,18 +1,47 @@
-//! `tine serve`: DRPC over HTTP.
+//! `tine serve`: DRPC over HTTP, and all that stands around it.
+
+mod access;
+mod ingest;
+mod limits;
+mod subscriptions;
+mod supervision;
+mod thrift;
 
 use serde_json::Value;
 
 use crate::harness::{COUNTS, Sandbox, Server, until};
 
 const FUNCTIONS: &str = "
+    CREATE TABLE scores (name TEXT PRIMARY KEY, points INT);
+    CREATE MATERIALIZED VIEW total AS SELECT count(*) AS n, sum(points) AS points FROM scores;
+    CREATE DRPC points AS SELECT points FROM scores WHERE name = $args;
+    CREATE DRPC slow(k INT) AS
+      SELECT count(*) FROM scores a, scores b, scores c WHERE a.points + b.points + c.points = $k;
     CREATE DRPC echo AS SELECT $args;
     CREATE DRPC share(k INT, label TEXT) AS SELECT 100 / $k, $label;
     CREATE DRPC nothing AS SELECT 1 WHERE $args = 'never';";
 
 fn functions() -> (Sandbox, Server) {
+    functions_with(&[])
+}
+
+fn functions_with(variables: &[(&str, &str)]) -> (Sandbox, Server) {
     let sandbox = Sandbox::with(&[("job.sql", FUNCTIONS)]);
-    let server = Server::start(&sandbox, &["job.sql"]);
+    let server = Server::start_with(&sandbox, &["job.sql"], variables);
     (sandbox, server)
+}
+
+/// Gives `slow` more work than any test lasts.
+fn make_slow(server: &Server) {
+    let scores: String =
+        (0..5000).map(|number| format!("{{\"name\": \"n{number}\", \"points\": {number}}}\n")).collect();
+    server.json("POST /ingest/scores", &scores);
+}
+
+/// The text of each line that a query of the logs finds.
+fn logged(server: &Server, query: &str) -> Vec<String> {
+    let answer = server.json(&format!("GET /api/v1/logs?{query}"), "");
+    answer["lines"].as_array().unwrap().iter().map(|line| line["text"].as_str().unwrap().into()).collect()
 }
 
 #[test]
@@ -38,6 +67,7 @@ fn failures_have_storms_bodies_and_spoil_no_later_call() {
         ("/drpc/share/4", 400, "takes 2"),
         ("/drpc/share?k=1&lable=x", 400, "label"),
         ("/drpc/echo/%FF", 400, "UTF-8"),
+        ("/drpc/echo?args=%FF", 400, "UTF-8"),
     ] {
         let (given, body) = server.send(&format!("GET {path}"), &[], "");
         let body: Value = serde_json::from_str(&body).unwrap();
@@ -48,19 +78,29 @@ fn failures_have_storms_bodies_and_spoil_no_later_call() {
 }
 
 #[test]
-fn a_page_of_another_origin_is_refused() {
+fn arguments_are_values_and_never_sql() {
     let (_sandbox, server) = functions();
-    let status = |header: &str| server.send("GET /drpc/echo/x", &[header], "").0;
-    for foreign in ["Host: example.com", "Origin: http://example.com", "Origin: null", "Sec-Fetch-Site: cross-site"] {
-        assert_eq!(status(foreign), 403, "{foreign}");
+    server.json("POST /ingest/scores", r#"{"name": "ann", "points": 1}"#);
+    for text in ["' OR '1' = '1", "'; DROP TABLE scores CASCADE; --", "${env:HOME}", "$args", "\\"] {
+        assert_eq!(server.send("POST /drpc/points", &[], text), (200, "[]".into()), "{text}");
+        assert_eq!(server.send("POST /drpc/echo", &[], text), (200, serde_json::json!([[text]]).to_string()));
     }
-    assert_eq!([status("Host: localhost:80"), status(&format!("Origin: http://{}", server.address))], [200, 200]);
+    assert_eq!(server.get("/drpc/points/ann"), "[[1]]");
 }
 
 #[test]
 fn a_port_in_use_is_an_error() {
     let (sandbox, server) = functions();
     sandbox.tine(&["serve", "--state", "other", "--http", &server.address]).fails(&["cannot listen", &server.address]);
+    let serve = ["serve", "--state", "other", "--http", "127.0.0.1:0", "--thrift", "off", "--pg", &server.pg];
+    sandbox.tine(&serve).fails(&["cannot listen", &server.pg, "--pg"]);
+}
+
+#[test]
+fn a_listener_can_be_off() {
+    let sandbox = Sandbox::new();
+    let server = Server::start(&sandbox, &["--pg", "off", "--thrift", "off"]);
+    assert_eq!([&server.pg, &server.thrift, &server.get("/health")], ["", "", "ok\n"]);
 }
 
 #[test]

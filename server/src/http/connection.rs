@@ -29,7 +29,7 @@ const TLS_HANDSHAKE: u8 = 22;
 pub(super) async fn serve(stream: TcpStream, admission: Admission, site: Arc<Site>) {
     let (Ok(peer), Ok(local)) = (stream.peer_addr(), stream.local_addr()) else { return };
     let (service, limits) = (&site.service, &site.service.settings.limits);
-    let is_private = service.tls.is_some() || peer.ip().to_canonical().is_loopback() || peer.ip() == local.ip();
+    let way = Way::new(&service.settings, site.is_loopback, local.ip(), peer.ip());
     let stream = match &service.tls {
         None => Either::Left(Watched::new(stream, service)),
         Some(config) => {
@@ -50,7 +50,7 @@ pub(super) async fn serve(stream: TcpStream, admission: Admission, site: Arc<Sit
         let busy = Failure::busy(format!("{} connections are open", limits.connections_max));
         return net::close(stream, &busy.to_bytes()).await;
     }
-    let way = Way { is_loopback_listener: site.is_loopback, is_private };
+
     converse(Watched::new(stream, service), way, &site).await
 }
 

@@ -99,7 +99,7 @@ impl Site {
             HEALTH => (Need::Nothing, Protocol::Http),
             _ => (Need::Admin, Protocol::Http),
         };
-        let answer = match (access::check(service, way, need, request.headers()), need) {
+        let answer = match (access::check(&service.settings, &service.tokens, way, need, request.headers()), need) {
             (Err(refusal), _) if refusal.status == StatusCode::UNAUTHORIZED && wants_page(&request) => {
                 let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
                 Ok(guarded((refusal.status, challenge, monitor::sign_in_page()).into_response()))

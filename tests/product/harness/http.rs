@@ -74,12 +74,7 @@ impl Server {
             head += &format!("Host: {}\r\n", self.address);
         }
         head.extend(headers.iter().flat_map(|header| [header, "\r\n"]));
-        let (mut stream, mut response) = (TcpStream::connect(&self.address).unwrap(), String::new());
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        stream.write_all(format!("{head}\r\n{body}").as_bytes()).unwrap();
-        stream.read_to_string(&mut response).unwrap();
-        let (head, body) = response.split_once("\r\n\r\n").unwrap();
-        (head.split(' ').nth(1).unwrap().parse().unwrap(), body.into())
+        response(connect(&self.address, format!("{head}\r\n{body}")))
     }
 
     /// The body of a GET that must succeed.
@@ -89,4 +84,21 @@ impl Server {
         assert_eq!(status, 200, "{body}");
         body
     }
+}
+
+/// A connection on which `bytes` have been sent.
+pub fn connect(address: &str, bytes: impl AsRef<[u8]>) -> TcpStream {
+    let mut stream = TcpStream::connect(address).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.write_all(bytes.as_ref()).unwrap();
+    stream
+}
+
+/// The status and the body of a connection's last response.
+pub fn response(mut stream: TcpStream) -> (u16, String) {
+    let mut response = Vec::new();
+    stream.read_to_end(&mut response).unwrap();
+    let response = String::from_utf8_lossy(&response);
+    let (head, body) = response.split_once("\r\n\r\n").expect("a response");
+    (head.split(' ').nth(1).unwrap().parse().unwrap(), body.into())
 }

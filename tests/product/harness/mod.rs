@@ -1,6 +1,6 @@
 //! A scratch working directory, and the binary run in it.
 
-#![allow(dead_code, reason = "each test binary uses a part of it")]
+#![allow(dead_code, unused_imports, reason = "each test binary uses a part of it")]
 
 mod http;
 mod process;
@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub use http::Server;
+pub use http::{Server, connect, response};
 pub use process::{Ended, Process};
 
 /// Only a hang takes this long.

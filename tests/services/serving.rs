@@ -1,0 +1,58 @@
+//! Thrift and HTTPS, with other people's clients.
+
+use std::process::Command;
+
+use crate::harness::{Ended, Process, Sandbox, Server, repository};
+
+const FUNCTIONS: &str = "
+    CREATE DRPC echo AS SELECT $args;
+    CREATE DRPC share(k INT) AS SELECT 100 / $k;";
+
+fn run(sandbox: &Sandbox, program: &str, args: &[&str]) -> Ended {
+    let mut command = Command::new(program);
+    command.current_dir(sandbox.path("")).args(args);
+    Process::start(command).finish()
+}
+
+#[test]
+#[ignore = "needs Apache Thrift for Python; run tests/services/run"]
+fn apaches_thrift_client_calls_functions() {
+    let sandbox = Sandbox::with(&[("job.sql", FUNCTIONS)]);
+    let server = Server::start(&sandbox, &["job.sql"]);
+    let client = repository().join("tests/services/drpc_client.py");
+    let calls = [
+        (["execute", "echo", "새 'x'"], r#"[["새 'x'"]]"#),
+        (["execute", "share", "4"], "[[25]]"),
+        (["execute", "share", "0"], "exception 3: "),
+        (["execute", "absent", ""], "exception 3: unknown function"),
+        (["fetchRequest", "echo", ""], "application exception 1"),
+        (["execute", "echo", ""], r#"[[""]]"#),
+    ];
+    let mut args = vec![client.to_str().unwrap(), server.thrift.rsplit_once(':').unwrap().1];
+    args.extend(calls.iter().flat_map(|(call, _)| call));
+    let ended = run(&sandbox, &std::env::var("TINE_TEST_THRIFT_PYTHON").unwrap(), &args);
+    let lines: Vec<&str> = ended.succeeds().lines().collect();
+    assert_eq!(lines.len(), calls.len());
+    lines.iter().zip(calls).for_each(|(line, (call, start))| assert!(line.starts_with(start), "{call:?}: {line}"));
+}
+
+#[test]
+#[ignore = "needs openssl and curl; run tests/services/run"]
+fn curl_verifies_the_certificate_and_plain_http_is_turned_away() {
+    let sandbox = Sandbox::with(&[("job.sql", FUNCTIONS)]);
+    let request = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=tine \
+                   -addext subjectAltName=IP:127.0.0.1";
+    run(&sandbox, "openssl", &request.split_whitespace().collect::<Vec<_>>()).succeeds();
+    let server = Server::start(&sandbox, &["job.sql", "--tls-cert", "cert.pem", "--tls-key", "key.pem"]);
+    assert_eq!(server.url, format!("https://{}", server.address));
+    let curl = |path: &str, more: &[&str]| {
+        let url = format!("{}{path}", server.url);
+        run(&sandbox, "curl", &[&["--noproxy", "*", "-sS", "--cacert", "cert.pem", &url], more].concat())
+    };
+    assert_eq!(curl("/drpc/share/4", &[]).succeeds(), "[[25]]");
+    assert_eq!(curl("/drpc/share/5", &["--tls-max", "1.2"]).succeeds(), "[[20]]");
+    assert!(curl("/api/v1/logs", &[]).succeeds().contains("401 Unauthorized"));
+    assert!(curl("/api/v1/logs", &["--oauth2-bearer", &server.token]).succeeds().contains("submitted"));
+    let (status, body) = server.send("GET /health", &[], "");
+    assert!(status == 400 && body.contains("https://"), "{body}");
+}
