@@ -99,25 +99,30 @@ impl Engine {
 
     /// The topology named, or else the only one that has this DRPC function.
     pub fn topology_of_function(&self, function: &str, named: Option<&str>) -> Result<Arc<Topology>> {
-        if let Some(name) = named {
-            return self.existing(name);
+        self.topology_of(Kind::Drpc, "function", function, named)
+    }
+
+    /// The topology named, or else the only one that has this table, source or view.
+    pub fn topology_of_relation(&self, relation: &str, named: Option<&str>) -> Result<Arc<Topology>> {
+        self.topology_of(Kind::Table, "table", relation, named)
+    }
+
+    fn topology_of(&self, kind: Kind, noun: &str, name: &str, named: Option<&str>) -> Result<Arc<Topology>> {
+        if let Some(named) = named {
+            return self.existing(named);
         }
         let topologies = self.topologies.read();
-        let all = || topologies.values().filter(|topology| topology.has_function(function));
+        let all = || topologies.values().filter(|topology| topology.has(kind, name));
         let has_living = all().any(|topology| topology.status() != Status::Killed);
         let mut having = all().filter(|topology| !has_living || topology.status() != Status::Killed);
         match (having.next(), having.next()) {
             (Some(only), None) => Ok(only.clone()),
             (Some(first), Some(second)) => {
-                Err(ambiguous(&format!("function \"{function}\""), [first, second].into_iter().chain(having)))
+                Err(ambiguous(&format!("{noun} \"{name}\""), [first, second].into_iter().chain(having)))
             }
             (None, _) => {
-                let known: Vec<String> = topologies.values().flat_map(|topology| topology.names(Kind::Drpc)).collect();
-                Err(Error::NotFound(tine_planner::Error::unknown(
-                    "function",
-                    function,
-                    known.iter().map(String::as_str),
-                )))
+                let known: Vec<String> = topologies.values().flat_map(|topology| topology.names(kind)).collect();
+                Err(Error::NotFound(tine_planner::Error::unknown(noun, name, known.iter().map(String::as_str))))
             }
         }
     }

@@ -61,6 +61,10 @@ impl From<arrow::error::ArrowError> for Error {
 }
 
 impl Error {
+    pub fn not_found(message: String) -> Self {
+        Self::NotFound(tine_planner::Error::new(message))
+    }
+
     /// Gives an error about a statement its place in it.
     pub(crate) fn within(self, statement: &tine_planner::Statement) -> Self {
         match self {

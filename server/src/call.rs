@@ -15,7 +15,7 @@ pub(crate) async fn call(
     text: &str,
     named: Vec<(String, String)>,
 ) -> Result<String, Failure> {
-    let topology = service.engine.topology_of_function(function, topology)?;
+    let topology = service.topology_of_function(function, topology)?;
     match topology.call_quickly(function, arguments(text, &named)) {
         Some(rows) => Ok(rows?.to_json_arrays()),
         None => Box::pin(call_slowly(service, topology, function.into(), text.into(), named)).await,

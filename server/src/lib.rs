@@ -1,5 +1,4 @@
 //! Serves an engine over HTTP, the Postgres protocol and Storm's Thrift, and keeps its topologies running.
-#![allow(dead_code)]
 
 mod call;
 mod contact;

@@ -36,11 +36,16 @@ impl Service {
 
     /// The topology of this name, if it exists and is not killed.
     pub fn topology(&self, name: &str) -> Result<Arc<Topology>> {
-        let topology = self.engine.existing(name)?;
-        match topology.status() {
-            Status::Killed => Err(Error::Failed(format!("topology \"{name}\" is killed; activate or submit it again"))),
-            _ => Ok(topology),
-        }
+        self.engine.existing(name).and_then(living)
+    }
+
+    /// The topology named, or else the only one with this function. A killed one serves nothing.
+    pub fn topology_of_function(&self, function: &str, named: Option<&str>) -> Result<Arc<Topology>> {
+        self.engine.topology_of_function(function, named).and_then(living)
+    }
+
+    pub fn topology_of_relation(&self, relation: &str, named: Option<&str>) -> Result<Arc<Topology>> {
+        self.engine.topology_of_relation(relation, named).and_then(living)
     }
 
     pub fn submit(&self, name: &str, script: &Script) -> Result<()> {
@@ -98,5 +103,13 @@ impl Service {
 
     pub fn restarts(&self, name: &str) -> Restarts {
         self.supervisor.restarts(name)
+    }
+}
+
+fn living(topology: Arc<Topology>) -> Result<Arc<Topology>> {
+    let killed = || format!("topology \"{}\" is killed; activate it, or submit it again", topology.name());
+    match topology.status() {
+        Status::Killed => Err(Error::not_found(killed())),
+        _ => Ok(topology),
     }
 }

@@ -100,7 +100,11 @@ pub(crate) async fn watch(service: Arc<Service>) {
             ward.sum_up_rows();
             if ward.is_due() {
                 // A command may have had a turn since.
-                attend(&service, ward, |ward, topology| ward.is_due().then(|| ward.restart(topology)).unwrap_or(()));
+                attend(&service, ward, |ward, topology| {
+                    if ward.is_due() {
+                        ward.restart(topology)
+                    }
+                });
             } else if is_tidying && !ward.is_down() {
                 attend(&service, ward, |ward, topology| {
                     topology.tidy().unwrap_or_else(|error| ward.log(Level::Warning, &format!("cannot tidy: {error}")))

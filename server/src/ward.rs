@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
-use tine_engine::{Error, Event, Result, Status, Topology};
+use tine_engine::{Event, Result, Status, Topology};
 
 use crate::{Level, Logs};
 
@@ -125,7 +125,8 @@ impl Ward {
         let outcome = run(topology);
         match &outcome {
             Ok(()) => self.log(Level::Info, done),
-            Err(error @ (Error::Source { .. } | Error::Stopped(_) | Error::State(_))) => self.fail(error),
+            // It may have been stopped for the change that failed.
+            Err(_) if !self.is_down() => topology.resume().unwrap_or_else(|error| self.fail(&error)),
             Err(_) => {}
         }
         let mut health = self.health.lock();

@@ -110,8 +110,8 @@ impl Topology {
         (published.clone(), self.ledger.snapshot())
     }
 
-    pub(crate) fn has_function(&self, name: &str) -> bool {
-        self.published.read().catalog.names.get(Kind::Drpc, name).is_some()
+    pub(crate) fn has(&self, kind: Kind, name: &str) -> bool {
+        self.published.read().catalog.names.get(kind, name).is_some()
     }
 
     pub(crate) fn names(&self, kind: Kind) -> Vec<String> {

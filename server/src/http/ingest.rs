@@ -35,7 +35,7 @@ pub(super) async fn ingest(
     blocking(move || {
         let _admitted = admitted;
         let format = choices.format.as_deref().map_or_else(|| format_of(&headers), |format| Ok(Some(format)))?;
-        let topology = service.engine.topology_of_relation(&table, choices.topology.as_deref())?;
+        let topology = service.topology_of_relation(&table, choices.topology.as_deref())?;
         let ingested = topology.ingest(&table, format, body.into(), key_of(&headers)?)?;
         let mut answer = json!({ "txid": ingested.txid, "rows": ingested.rows });
         if ingested.rejected > 0 {

@@ -35,7 +35,7 @@ pub(super) async fn subscribe(
     let after = after.map(|txid| txid.parse().map_err(|_| Failure::bad_request(format!("\"{txid}\" is not a txid"))));
     let (after, shutdown) = (after.transpose()?, service.shutdown.child_token());
     let subscription = blocking(move || {
-        Ok(service.engine.topology_of_relation(&view, choices.topology.as_deref())?.subscription(&view, after)?)
+        Ok(service.topology_of_relation(&view, choices.topology.as_deref())?.subscription(&view, after)?)
     });
     let events = futures::stream::unfold(Some((subscription.await?, shutdown)), async |going| {
         let (subscription, shutdown) = going?;

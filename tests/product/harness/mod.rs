@@ -1,7 +1,5 @@
 //! A scratch working directory, and the binary run in it.
 
-#![allow(dead_code, unused_imports, reason = "each test binary uses a part of it")]
-
 mod http;
 mod process;
 

@@ -59,7 +59,7 @@ fn connections_beyond_the_cap_are_told_so() {
 #[test]
 fn a_client_that_never_reads_loses_its_connection() {
     let (_sandbox, server) = functions_with(&[("TINE_WRITE_TIMEOUT_MS", "200")]);
-    let request = format!("POST /drpc/echo HTTP/1.1\r\nContent-Length: 500000\r\n\r\n{:500000}", "");
+    let request = format!("POST /drpc/echo HTTP/1.1\r\nContent-Length: 500000\r\n\r\n{}", "x".repeat(500_000));
     let mut deaf = connect(&server.address, "");
     deaf.set_write_timeout(Some(crate::harness::PATIENCE)).unwrap();
     let error = std::iter::repeat_with(|| deaf.write_all(request.as_bytes())).find_map(Result::err).unwrap();
