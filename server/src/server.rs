@@ -108,6 +108,7 @@ impl Server {
             let posted = contact.post(&service.settings.state, address.port())?;
             let (mut tasks, adopt) = (JoinSet::new(), tokio::net::TcpListener::from_std);
             tasks.spawn(supervisor::watch(service.clone()));
+            tokio::spawn(crate::monitor::keep_history(service.clone()));
             tasks.spawn(http::serve(adopt(http)?, service.clone()));
             if let Some(listener) = pg {
                 tasks.spawn(pg::serve(adopt(listener)?, service.clone()));

@@ -8,6 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use crate::http::Failure;
+use crate::monitor::Histories;
 use crate::supervisor::Supervisor;
 use crate::ward::Restarts;
 use crate::{Counters, Level, Logs, Settings, Tokens};
