@@ -2,6 +2,7 @@
 
 use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -138,6 +139,9 @@ impl Server {
 fn listen(option: &'static str, address: &mut String) -> Result<TcpListener, Error> {
     let listener =
         TcpListener::bind(&*address).map_err(|source| Error::Listen { option, address: address.clone(), source })?;
+    // The standard library's queue of 128 would make a burst of clients wait a second to try again.
+    // SAFETY: the socket is open, and listening again only sets the length of its queue.
+    unsafe { libc::listen(listener.as_raw_fd(), libc::SOMAXCONN) };
     listener.set_nonblocking(true)?;
     *address = listener.local_addr()?.to_string();
     Ok(listener)

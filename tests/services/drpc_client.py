@@ -12,7 +12,7 @@ from thrift.transport.TSocket import TSocket
 from thrift.transport.TTransport import TFramedTransport
 
 
-def text(number, name):
+def text(number: int, name: str) -> tuple:
     return (number, TType.STRING, name, "UTF8", None)
 
 
@@ -32,7 +32,7 @@ class Result(TBase):
     success = None
 
 
-def call(protocol, sequence, method, function, args):
+def call(protocol: TBinaryProtocol, sequence: int, method: str, function: str, args: str) -> str:
     arguments = Arguments()
     arguments.function, arguments.args = function, args
     protocol.writeMessageBegin(method, TMessageType.CALL, sequence)
@@ -49,7 +49,7 @@ def call(protocol, sequence, method, function, args):
     return result.success or f"exception {result.e.type}: {result.e.msg.splitlines()[0]}"
 
 
-def main():
+def main() -> None:
     transport = TFramedTransport(TSocket("127.0.0.1", int(sys.argv[1])))
     transport.open()
     for position in range(2, len(sys.argv), 3):

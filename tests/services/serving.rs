@@ -49,8 +49,8 @@ fn curl_verifies_the_certificate_and_plain_http_is_turned_away() {
         let url = format!("{}{path}", server.url);
         run(&sandbox, "curl", &[&["--noproxy", "*", "-sS", "--cacert", "cert.pem", &url], more].concat())
     };
-    assert_eq!(curl("/drpc/share/4", &[]).succeeds(), "[[25]]");
-    assert_eq!(curl("/drpc/share/5", &["--tls-max", "1.2"]).succeeds(), "[[20]]");
+    assert_eq!(curl("/drpc/share/4", &[]).succeeds(), "[[25]]\n");
+    assert_eq!(curl("/drpc/share/5", &["--tls-max", "1.2"]).succeeds(), "[[20]]\n");
     assert!(curl("/api/v1/logs", &[]).succeeds().contains("401 Unauthorized"));
     assert!(curl("/api/v1/logs", &["--oauth2-bearer", &server.token]).succeeds().contains("submitted"));
     let (status, body) = server.send("GET /health", &[], "");

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 
 use serde_json::{Value, json};
 
-use super::functions;
+use super::{functions, functions_with};
 use crate::harness::{Server, connect};
 
 #[derive(Debug)]
@@ -67,4 +67,19 @@ fn a_subscriber_resumes_by_txid_across_a_kill() {
     assert_eq!(missed.collect::<Vec<_>>(), [("change".into(), first), ("change".into(), second)]);
     let last = subscribe(&server, &format!("total?after={first}"), None).next().unwrap();
     assert_eq!(last.data["rows"][1], json!({ "diff": 1, "row": { "n": 2, "points": 3 } }));
+}
+
+#[test]
+fn a_subscriber_that_stops_reading_holds_up_no_write_and_is_cut_off_with_a_txid() {
+    let (_sandbox, server) = functions_with(&[("TINE_WRITE_TIMEOUT_MS", "600000")]);
+    let (events, name) = (subscribe(&server, "scores", None), "x".repeat(2 << 20));
+    // Each logs the old row and the new: in all, more than the log and the sockets hold together.
+    let txids: Vec<u64> = (0..40).map(|points| score(&server, &name, points)).collect();
+    let events: Vec<Event> = events.collect();
+    let (last, before) = events.split_last().unwrap();
+    let ids: Vec<u64> = before.iter().filter_map(|event| event.id).collect();
+    assert_eq!(ids[1..], txids[..ids.len() - 1], "no change before the cut is missing");
+    assert_eq!((&*last.name, last.data["txid"].as_u64()), ("lagged", ids.last().copied()));
+    let resumed = subscribe(&server, "scores", ids.last().copied()).next().unwrap();
+    assert_eq!((&*resumed.name, &resumed.data["rows"][0]["row"]["points"]), ("snapshot", &json!(39)));
 }
