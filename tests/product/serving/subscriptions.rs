@@ -80,6 +80,13 @@ fn a_subscriber_that_stops_reading_holds_up_no_write_and_is_cut_off_with_a_txid(
     let ids: Vec<u64> = before.iter().filter_map(|event| event.id).collect();
     assert_eq!(ids[1..], txids[..ids.len() - 1], "no change before the cut is missing");
     assert_eq!((&*last.name, last.data["txid"].as_u64()), ("lagged", ids.last().copied()));
-    let resumed = subscribe(&server, "scores", ids.last().copied()).next().unwrap();
-    assert_eq!((&*resumed.name, &resumed.data["rows"][0]["row"]["points"]), ("snapshot", &json!(39)));
+    let mut points = Vec::new();
+    for piece in subscribe(&server, "scores", ids.last().copied()) {
+        assert_eq!((&*piece.name, piece.data["more"] == true), ("snapshot", piece.id.is_none()));
+        points.extend(piece.data["rows"].as_array().unwrap().iter().map(|row| row["row"]["points"].clone()));
+        if piece.id.is_some() {
+            break;
+        }
+    }
+    assert_eq!(points, [39]);
 }
