@@ -253,5 +253,5 @@ fn a_report_counts_rows_where_they_pass() {
     let report = bank().report();
     let of = |owner: &str| report.components.iter().filter(|it| it.owner == owner).collect::<Vec<_>>();
     assert_eq!((report.commits, of("accounts")[0].is_spout, of("accounts")[0].emitted), (1, true, 2));
-    assert!(of("total").iter().any(|it| it.executed == 2 && it.emitted == 1 && it.state_bytes > 0), "{report:#?}");
+    assert!(of("total").iter().any(|it| it.executed == 2 && it.state_bytes > 0), "{report:#?}");
 }

@@ -1,18 +1,14 @@
 """A Tine server on a loopback port, and a keep-alive client for it."""
 
 import socket
-import subprocess
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
+from tinebench.engines.stores import HOST, PATIENCE_SECONDS, free_port, running
 from tinebench.engines.tine import Tine
-from tinebench.process import REPOSITORY, BenchError
-
-HOST = "127.0.0.1"
-PATIENCE_SECONDS = 120
-POLL_SECONDS = 0.05
+from tinebench.process import BenchError
 
 
 class Client:
@@ -40,29 +36,25 @@ class Client:
         self._socket.close()
 
 
+@dataclass(frozen=True)
+class Ports:
+    http: int
+    postgres: int
+
+
 @contextmanager
-def serve(tine: Tine, script: Path, *options: str) -> Iterator[Client]:
-    with socket.create_server((HOST, 0)) as probe:
-        port = probe.getsockname()[1]
-    log = tine.state.with_name("serve.log")
-    command = tine.command("serve", script, *options, "--http", f"{HOST}:{port}")
-    with log.open("w") as output, subprocess.Popen(command, cwd=REPOSITORY, stdout=output, stderr=output) as server:
+def serve(tine: Tine, script: Path, *options: str) -> Iterator[Ports]:
+    ports = Ports(free_port(), free_port())
+    listeners = ["--http", f"{HOST}:{ports.http}", "--pg", f"{HOST}:{ports.postgres}", "--thrift", "off"]
+    with running(tine.command("serve", script, *options, *listeners), lambda: _is_healthy(ports.http)):
         try:
-            if not _becomes_healthy(server, port):
-                raise BenchError(f"the server did not become healthy:\n{log.read_text()}")
-            with closing(Client(port)) as client:
-                yield client
+            yield ports
         except OSError as error:
-            raise BenchError(f"lost the server: {error}\n{log.read_text()}") from error
-        finally:
-            server.kill()
+            raise BenchError(f"lost the server: {error}") from error
 
 
-def _becomes_healthy(server: subprocess.Popen[bytes], port: int) -> bool:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while server.poll() is None and time.monotonic() < deadline:
-        with suppress(ConnectionError, BenchError), closing(Client(port)) as client:
-            client.get("/health")
-            return True
-        time.sleep(POLL_SECONDS)
+def _is_healthy(port: int) -> bool:
+    with suppress(ConnectionError, BenchError), closing(Client(port)) as client:
+        client.get("/health")
+        return True
     return False

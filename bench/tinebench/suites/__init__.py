@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tinebench.bench import Bench
-from tinebench.suites import flat, lookup, memory, nexmark, tfidf, tpch, update, wordcount
+from tinebench.suites import flat, lookup, memory, nexmark, serving, tfidf, tpch, update, wordcount
 
 SUITES: dict[str, Callable[[Bench], None]] = {
     "wordcount": wordcount.run,
@@ -14,4 +14,5 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "update": update.run,
     "flat": flat.run,
     "memory": memory.run,
+    "serving": serving.run,
 }

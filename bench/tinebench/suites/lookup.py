@@ -4,6 +4,7 @@ import random
 import re
 import time
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 from tinebench import process, report
@@ -57,7 +58,10 @@ def _show_lookups(bench: Bench, tine: Tine, ways: list[str]) -> None:
 
 
 def _over_http(tine: Tine, keys: int, runs: int) -> list[float]:
-    with drpc.serve(tine, SCRIPT, "-p", f"input={text.keys(keys)}") as client:
+    with (
+        drpc.serve(tine, SCRIPT, "-p", f"input={text.keys(keys)}") as ports,
+        closing(drpc.Client(ports.http)) as client,
+    ):
 
         def ask(word: str) -> tuple[float, str]:
             start = time.perf_counter()
