@@ -128,7 +128,23 @@ impl Receipt {
 
     /// Blocks, and gives the txid, if it has one of its own.
     pub(crate) fn wait(self) -> Result<Option<Txid>> {
-        self.answer.map(|answer| understood(futures::executor::block_on(answer))).transpose()
+        let Some(mut answer) = self.answer else { return Ok(None) };
+        // `futures::executor::block_on` would panic if the caller is itself within one.
+        let waker = std::task::Waker::from(Arc::new(Unpark(std::thread::current())));
+        loop {
+            match Pin::new(&mut answer).poll(&mut Context::from_waker(&waker)) {
+                Poll::Ready(answer) => return understood(answer).map(Some),
+                Poll::Pending => std::thread::park(),
+            }
+        }
+    }
+}
+
+struct Unpark(std::thread::Thread);
+
+impl std::task::Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
     }
 }
 
