@@ -8,6 +8,7 @@ mod harness;
 mod kills;
 mod library;
 mod live;
+mod postgres;
 mod reruns;
 mod serving;
 mod state;

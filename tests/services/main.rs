@@ -3,4 +3,5 @@
 #[expect(dead_code, unused_imports, reason = "the product tests use the rest of it")]
 #[path = "../product/harness/mod.rs"]
 mod harness;
+mod pg_clients;
 mod serving;

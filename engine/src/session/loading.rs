@@ -5,10 +5,32 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, ListArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field};
-use tine_planner::{Command, InputColumn, Planner};
+use tine_planner::{Column, Command, InputColumn, Planner};
 
 use crate::topology::{Published, Writer};
 use crate::{Result, Topology};
+
+impl Topology {
+    /// The columns that [`Session::load`](crate::Session::load) would fill, if the table can be written.
+    pub fn loaded_columns(&self, table: &str, columns: &[String]) -> Result<Vec<Column>> {
+        let published = self.view().0;
+        let inputs = inputs(&published, table, columns)?.into_iter();
+        Ok(inputs.map(|input| Column { name: input.name.clone(), data_type: input.data_type.clone() }).collect())
+    }
+}
+
+/// The named columns, or all that are not computed.
+pub(super) fn inputs<'a>(published: &'a Published, table: &str, columns: &[String]) -> Result<Vec<&'a InputColumn>> {
+    let feed = published.catalog.relation(table)?.1.feed.as_ref();
+    let unwritable =
+        || tine_planner::Error::new(format!("\"{table}\" cannot be written: its rows come from its query"));
+    let inputs = feed.ok_or_else(unwritable)?.columns.iter();
+    let named = |name: &String| {
+        let unknown = || tine_planner::Error::unknown("column", name, inputs.clone().map(|input| &*input.name));
+        Ok(inputs.clone().find(|input| input.name == *name).ok_or_else(unknown)?)
+    };
+    if columns.is_empty() { Ok(inputs.collect()) } else { columns.iter().map(named).collect() }
+}
 
 /// Each array as one value.
 pub(crate) fn lists(arrays: Vec<ArrayRef>) -> Vec<ArrayRef> {

@@ -179,16 +179,7 @@ impl Session {
         self.work.check_usable()?;
         let types: Vec<DataType> = arrays.iter().map(|values| values.data_type().clone()).collect();
         let plan = |published: &Arc<Published>| {
-            let inputs = published.catalog.relation(table)?.1.feed.iter().flat_map(|feed| &feed.columns);
-            let named = |name: &String| {
-                let unknown = || tine_planner::Error::unknown("column", name, inputs.clone().map(|input| &*input.name));
-                inputs.clone().find(|input| input.name == *name).ok_or_else(unknown)
-            };
-            let inputs: Vec<_> = if columns.is_empty() {
-                inputs.clone().collect()
-            } else {
-                columns.iter().map(named).collect::<Result<_, _>>()?
-            };
+            let inputs = loading::inputs(published, table, columns)?;
             if inputs.len() != types.len() {
                 return Err(Error::Failed(format!(
                     "\"{table}\" takes {} columns, but got {}",
