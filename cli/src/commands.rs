@@ -2,14 +2,20 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use reqwest::Method;
 use tine_engine::{Arguments, Engine, Options, Outcome, Script};
-use tine_server::{Contact, Level, Limits, Server, Settings};
+use tine_server::Contact;
+use tine_server::control::{Message, Request, Subscribing};
 
 use crate::Result;
-use crate::arguments::{Call, Explain, Parameters, Query, Reading, Resources, Run, Serve};
+use crate::arguments::{Call, Explain, Parameters, Query, Reading, Resources, Run};
+use crate::backend::{Backend, hear};
+use crate::client::{Client, Role};
 use crate::console::Console;
 
-fn options(resources: &Resources, console: &Arc<Console>) -> Options {
+const UNKNOWN_TABLE: &str = "42P01";
+
+pub fn options(resources: &Resources, console: &Arc<Console>) -> Options {
     let (defaults, listening) = (Options::default(), console.clone());
     Options {
         workers: resources.workers.map_or(defaults.workers, usize::from),
@@ -28,25 +34,25 @@ fn parse(texts: &[(String, String)], parameters: &Parameters) -> Result<Vec<Scri
     Ok(Script::check_parameters(&scripts, &values).map(|()| scripts)?)
 }
 
-fn read_scripts(paths: &[PathBuf], parameters: &Parameters) -> Result<Vec<Script>> {
-    let read = |path: &PathBuf| {
-        let mut text = String::new();
-        let decoded = |file| {
-            encoding_rs_io::DecodeReaderBytesBuilder::new()
-                .strip_bom(true)
-                .utf8_passthru(true)
-                .build(file)
-                .read_to_string(&mut text)
-        };
-        std::fs::File::open(path)
-            .and_then(decoded)
-            .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-        Ok((path.display().to_string(), text))
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    let decoded = |file| {
+        encoding_rs_io::DecodeReaderBytesBuilder::new()
+            .strip_bom(true)
+            .utf8_passthru(true)
+            .build(file)
+            .read_to_string(&mut text)
     };
+    std::fs::File::open(path).and_then(decoded).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    Ok(text)
+}
+
+pub fn read_scripts(paths: &[PathBuf], parameters: &Parameters) -> Result<Vec<Script>> {
+    let read = |path: &PathBuf| Ok((path.display().to_string(), read_text(path)?));
     parse(&paths.iter().map(read).collect::<Result<Vec<_>>>()?, parameters)
 }
 
-fn topology_name(script: &Path) -> String {
+pub fn topology_name(script: &Path) -> String {
     script.file_stem().unwrap_or(script.as_os_str()).to_string_lossy().into_owned()
 }
 
@@ -64,84 +70,50 @@ pub fn run(run: Run, console: &Arc<Console>) -> Result {
     if run.reset {
         topology.reset()?;
     }
-    Ok(topology.run(&script, |outcome| console.show(&outcome))?)
+    Ok(topology.run(&script, |outcome| console.show(outcome.into()))?)
 }
 
-fn open(reading: &Reading, console: &Arc<Console>) -> Result<Engine> {
-    let options = options(&reading.resources, console);
-    Ok(match &reading.state {
-        Some(folder) => Engine::open_existing(folder, options)?,
-        None => Engine::scratch(options),
+pub fn query(Query { sql, parameters, reading }: Query, console: &Arc<Console>) -> Result {
+    if reading.place.state.is_none() && reading.place.server.is_none() {
+        return query_afresh(sql, &parameters, &reading, console);
+    }
+    let mut backend = Backend::open(&reading, Subscribing::UntilCaughtUp, console)?;
+    let variables = parameters.values.into_iter().collect();
+    backend.ask(Request { sql, variables, topology: reading.topology, ..Request::default() }, console)?;
+    backend.close()
+}
+
+/// With nothing stored, views would stay empty unless their input were read, so the statements run as a script.
+fn query_afresh(sql: String, parameters: &Parameters, reading: &Reading, console: &Arc<Console>) -> Result {
+    let script = parse(&[("query".into(), sql)], parameters)?.remove(0);
+    let engine = Engine::scratch(options(&reading.resources, console));
+    let show = |outcome: Outcome| console.show_counting_writes(outcome.into());
+    let ran = engine.topology_for(&script, reading.topology.as_deref()).and_then(|it| it.run(&script, show));
+    ran.map_err(|error| match Contact::all().first() {
+        Some(Contact { url, .. }) if error.code() == UNKNOWN_TABLE => {
+            format!("{error}\nhint: to ask the server that is running, add --server {url}").into()
+        }
+        _ => error.into(),
     })
 }
 
-pub fn query(query: Query, console: &Arc<Console>) -> Result {
-    let script = parse(&[("query".into(), query.sql)], &query.parameters)?.remove(0);
-    let engine = open(&query.reading, console)?;
-    let topology = engine.topology_for(&script, query.reading.topology.as_deref())?;
-    let show = |outcome| {
-        if let Outcome::Written(rows) = outcome {
-            console.say(format_args!("{rows} row{} written", if rows == 1 { "" } else { "s" }));
+pub fn call(Call { function, args, reading }: Call, console: &Arc<Console>) -> Result {
+    let client = match (Client::named(&reading.place, Role::Caller)?, &reading.place.state) {
+        (Some(client), _) => client,
+        (None, None) => Client::find(&reading.place, Role::Caller)?,
+        (None, Some(folder)) => {
+            let engine = Engine::open_existing(folder, options(&reading.resources, console))?;
+            let topology = engine.topology_of_function(&function, reading.topology.as_deref())?;
+            console.show(Message::Rows(topology.call(&function, Arguments::Each(&args))?));
+            return Ok(());
         }
-        console.show(&outcome);
     };
-    match query.reading.state {
-        Some(_) => topology.execute_script(&script, show)?,
-        // With nothing stored, views would stay empty unless their input were read.
-        None => topology.run(&script, show)?,
-    }
-    Ok(engine.stop()?)
-}
-
-pub fn call(call: Call, console: &Arc<Console>) -> Result {
-    let topology =
-        open(&call.reading, console)?.topology_of_function(&call.function, call.reading.topology.as_deref())?;
-    console.show(&Outcome::Rows(topology.call(&call.function, Arguments::Each(&call.args))?));
-    Ok(())
+    let request = client.request(Method::POST, &["drpc", &function]).query(&[("topology", &reading.topology)]);
+    hear(&client, request.json(&args), |message| console.show(message))?.0
 }
 
 pub fn explain(explain: Explain, console: &Arc<Console>) -> Result {
     let script = read_scripts(&[explain.script], &explain.parameters)?.remove(0);
-    console.show(&Outcome::Plan(script.explain(&options(&Resources::default(), console))?));
+    console.show(Message::Plan(script.explain(&options(&Resources::default(), console))?));
     Ok(())
-}
-
-pub fn serve(serve: Serve, console: &Arc<Console>) -> Result {
-    let scripts = read_scripts(&serve.scripts, &serve.parameters)?;
-    let names: Vec<String> = serve.scripts.iter().map(|path| topology_name(path)).collect();
-    if let Some((_, twice)) = names.iter().enumerate().find(|(position, name)| names[..*position].contains(name)) {
-        return Err(format!("two scripts would both be the topology \"{twice}\"; rename one").into());
-    }
-    let mut settings = Settings {
-        state: serve.state.clone(),
-        http: serve.http,
-        pg: serve.pg,
-        thrift: serve.thrift,
-        thrift_open: serve.thrift_open,
-        allow_plain_text: serve.allow_plain_text,
-        tls_cert: serve.tls_cert,
-        tls_key: serve.tls_key,
-        token: std::env::var("TINE_TOKEN").ok(),
-        call_token: std::env::var("TINE_CALL_TOKEN").ok(),
-        limits: Limits::default(),
-    };
-    for (name, _) in settings.limits.list() {
-        if let Ok(value) = std::env::var(format!("TINE_{}", name.to_uppercase())) {
-            settings.limits.set(&name, &value)?;
-        }
-    }
-    let echoing = console.clone();
-    let server = Server::bind(settings)?.echo(move |line| {
-        let level = match line.level {
-            Level::Info => "",
-            Level::Warning => "warning: ",
-            Level::Error => "error: ",
-        };
-        let topology = line.topology.as_ref().map_or(String::new(), |name| format!("topology {name}: "));
-        echoing.say(format_args!("{level}{}", crate::format::printable(&(topology + &line.text))));
-    });
-    let engine = Arc::new(Engine::open(&serve.state, options(&serve.resources, console))?);
-    console.serves();
-    let on_ready = |contact: &Contact| console.say(format_args!("serving DRPC at {}/drpc", contact.url));
-    Ok(server.serve(engine, names.into_iter().zip(scripts).collect(), console.interrupt.clone(), on_ready)?)
 }

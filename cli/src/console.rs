@@ -4,10 +4,13 @@ use std::fmt::Arguments;
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
-use tine_engine::{Event, Outcome, Progress};
+use tine_engine::{Event, Progress};
+use tine_server::control::Message;
 
 use crate::Result;
 use crate::format::{Format, printable};
@@ -16,12 +19,14 @@ use crate::format::{Format, printable};
 const REJECTS_SHOWN: u64 = 5;
 /// The status of a process that a second Ctrl-C ended, as a shell reports it.
 const EXIT_INTERRUPTED: i32 = 130;
+/// How often Ctrl-C is looked for while a statement runs.
+const GLANCE: Duration = Duration::from_millis(30);
 
 pub struct Console {
     format: Format,
     pub interrupt: Arc<AtomicBool>,
     rejects: AtomicU64,
-    is_serving: AtomicBool,
+    is_subscribed: AtomicBool,
     has_printed: AtomicBool,
     /// The bar, and the rows that had been read when it appeared. It draws only on a terminal.
     progress: Mutex<Option<(ProgressBar, u64)>>,
@@ -30,8 +35,8 @@ pub struct Console {
 
 impl Console {
     pub fn new(format: Format) -> Self {
-        let (interrupt, rejects, is_serving, has_printed, progress, write_failure) = Default::default();
-        Self { format, interrupt, rejects, is_serving, has_printed, progress, write_failure }
+        let (interrupt, rejects, is_subscribed, has_printed, progress, write_failure) = Default::default();
+        Self { format, interrupt, rejects, is_subscribed, has_printed, progress, write_failure }
     }
 
     /// The first Ctrl-C or SIGTERM commits and stops. The second does not wait, which loses nothing that was committed.
@@ -44,13 +49,35 @@ impl Console {
         })?)
     }
 
-    /// A server's rejects are not its failure.
-    pub fn serves(&self) {
-        self.is_serving.store(true, Relaxed);
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupt.load(Relaxed)
     }
 
-    pub fn fails_for_rejects(&self) -> bool {
-        self.rejects.load(Relaxed) > 0 && !self.is_serving.load(Relaxed)
+    /// While `wait` runs there is nothing to commit, so one signal is enough. Any earlier one is forgotten.
+    pub fn ending_at_interrupt<T>(&self, wait: impl FnOnce() -> T) -> T {
+        self.interrupt.store(true, Relaxed);
+        let waited = wait();
+        self.interrupt.store(false, Relaxed);
+        waited
+    }
+
+    /// After Ctrl-C, calls `cancel` until `work` ends, since one call may come before there is anything to cancel.
+    /// A reader that leaves ends only a subscription: the statements after a query must still run.
+    pub fn cancellable<T>(&self, cancel: impl Fn() + Send, work: impl FnOnce() -> T) -> T {
+        let (working, ended) = mpsc::channel::<()>();
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                while ended.recv_timeout(GLANCE) == Err(RecvTimeoutError::Timeout) {
+                    if self.is_interrupted()
+                        && (self.is_subscribed.load(Relaxed) || self.write_failure.lock().is_none())
+                    {
+                        cancel();
+                    }
+                }
+            });
+            let _working = working;
+            work()
+        })
     }
 
     fn without_progress(&self, print: impl FnOnce()) {
@@ -65,7 +92,7 @@ impl Console {
         self.without_progress(|| _ = writeln!(io::stderr(), "{message}"));
     }
 
-    fn print(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
+    pub fn print(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
         self.without_progress(|| {
             let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
             if let Err(error) = write(&mut out).and_then(|()| out.flush()) {
@@ -75,40 +102,43 @@ impl Console {
         });
     }
 
-    pub fn show(&self, outcome: &Outcome) {
-        match outcome {
-            Outcome::Rows(rows) => self.print(|out| {
+    pub fn show(&self, message: Message) {
+        match message {
+            Message::Rows(rows) => self.print(|out| {
                 if self.has_printed.swap(true, Relaxed) && matches!(self.format, Format::Table) {
                     writeln!(out)?;
                 }
-                self.format.write(rows, true, out)
+                self.format.write(&rows, true, out)
             }),
-            Outcome::MoreRows(rows) => self.print(|out| self.format.write(rows, false, out)),
-            Outcome::Plan(lines) => {
+            Message::MoreRows(rows) => self.print(|out| self.format.write(&rows, false, out)),
+            Message::Plan(lines) => {
                 self.print(|out| lines.iter().try_for_each(|line| writeln!(out, "{}", printable(line))))
             }
-            Outcome::Written(_) => {}
+            Message::Subscribed => self.is_subscribed.store(true, Relaxed),
+            Message::Warning(warning) => self.say(format_args!("warning: {warning}")),
+            Message::Rejected { place, reason, raw } if self.rejects.fetch_add(1, Relaxed) < REJECTS_SHOWN => {
+                let raw: String = raw.chars().take(120).collect();
+                self.say(format_args!("rejected: {}", printable(&format!("{place}: {reason}: {raw}"))));
+            }
+            Message::Peeked { origin, weight, row } => {
+                self.say(format_args!("peek {origin}: {weight:+} {}", printable(&row)))
+            }
+            Message::Rejected { .. } | Message::Written(_) | Message::End { .. } => {}
+        }
+    }
+
+    pub fn show_counting_writes(&self, message: Message) {
+        match message {
+            Message::Written(rows) => self.say(format_args!("{rows} row{} written", if rows == 1 { "" } else { "s" })),
+            other => self.show(other),
         }
     }
 
     pub fn on_event(&self, event: Event) {
         match event {
-            Event::Warning(warning) => self.say(format_args!("warning: {warning}")),
-            Event::Stopped { topology, error } if self.is_serving.load(Relaxed) => {
-                self.say(format_args!("error: topology {topology} stopped: {error}"))
-            }
-            Event::Stopped { .. } => {}
-            Event::Rejected(reject) if self.rejects.fetch_add(1, Relaxed) < REJECTS_SHOWN => {
-                let raw: String = reject.raw.chars().take(120).collect();
-                let place = reject.position.as_ref().unwrap_or(&reject.origin);
-                self.say(format_args!("rejected: {}", printable(&format!("{place}: {}: {raw}", reject.reason))));
-            }
-            Event::Rejected(_) => {}
             Event::Progress(progress) => self.report(progress),
             Event::Changes { rows, is_snapshot, .. } => self.print(|out| self.format.write(rows, is_snapshot, out)),
-            Event::Peeked { origin, weight, row } => {
-                self.say(format_args!("peek {origin}: {weight:+} {}", printable(row)))
-            }
+            other => Message::of_event(other).into_iter().for_each(|message| self.show(message)),
         }
     }
 
@@ -134,8 +164,11 @@ impl Console {
         ));
     }
 
-    pub fn close(&self) -> Result {
-        if let rejects @ 1.. = self.rejects.load(Relaxed) {
+    /// Ends a command's output, and gives the number of rows that it rejected.
+    pub fn close(&self) -> Result<u64> {
+        self.has_printed.store(false, Relaxed);
+        let rejects = self.rejects.swap(0, Relaxed);
+        if rejects > 0 {
             self.say(format_args!(
                 "{rejects} row{} rejected; SELECT * FROM tine_rejects lists them",
                 if rejects == 1 { " was" } else { "s were" }
@@ -144,7 +177,7 @@ impl Console {
         // A reader such as `head` may leave when it has seen enough.
         match self.write_failure.lock().take().filter(|error| error.kind() != ErrorKind::BrokenPipe) {
             Some(error) => Err(format!("cannot write the results: {error}").into()),
-            None => Ok(()),
+            None => Ok(rejects),
         }
     }
 }

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -127,7 +128,8 @@ impl Engine {
         }
     }
 
-    /// The topology named, or else the only one in which the script's names all mean something.
+    /// The topology named, or else the only one in which the script's names all mean something. Empty and killed ones
+    /// count last, and definitions that need no other topology go to the interactive one.
     pub fn topology_for(&self, script: &Script, named: Option<&str>) -> Result<Arc<Topology>> {
         let topologies = self.topologies();
         match (named, topologies.as_slice()) {
@@ -136,21 +138,36 @@ impl Engine {
             (Some(_), _) | (None, []) => return self.topology(Self::INTERACTIVE),
             _ => {}
         }
-        let (fitting, errors): (Vec<_>, Vec<_>) = topologies
-            .iter()
-            .map(|topology| (topology, topology.check(script)))
-            .partition(|(_, checked)| checked.is_ok());
-        match fitting.as_slice() {
-            [(only, _)] => Ok(Arc::clone(only)),
-            // The error that is not about a missing table comes from the topology that was meant.
-            [] => Err(errors
-                .into_iter()
-                .filter_map(|(_, checked)| checked.err())
-                .min_by_key(|error| error.to_string().contains("unknown table"))
-                .unwrap_or(Error::Interrupted)),
-            _ if script.names_nothing() => self.topology(Self::INTERACTIVE),
-            several => Err(ambiguous("what this names", several.iter().map(|(topology, _)| *topology))),
+        let in_use =
+            |topology: &&Arc<Topology>| topology.status() != Status::Killed && !topology.definitions().is_empty();
+        let used: Vec<_> = topologies.iter().filter(in_use).collect();
+        match used.as_slice() {
+            _ if script.names_nothing() => return self.topology(Self::INTERACTIVE),
+            [only] if !script.defines() => return Ok(Arc::clone(only)),
+            _ => {}
         }
+        let (mut fitting, mut errors) = (Vec::new(), Vec::new());
+        for topology in &topologies {
+            topology.fits(script).map_or_else(|error| errors.push(error), |()| fitting.push(topology));
+        }
+        if script.defines() && fitting.iter().any(|topology| topology.name() == Self::INTERACTIVE) {
+            return self.topology(Self::INTERACTIVE);
+        }
+        if fitting.iter().any(in_use) {
+            fitting.retain(in_use);
+        }
+        // The error that is not about a missing table comes from the topology that was meant, as does a suggestion.
+        let distance = |text: String| (text.contains("unknown table"), !text.contains("did you mean"));
+        match fitting.as_slice() {
+            [only] => Ok(Arc::clone(only)),
+            [] => Err(errors.into_iter().min_by_key(|error| distance(error.to_string())).unwrap_or(Error::Interrupted)),
+            several => Err(ambiguous("what this names", several.iter().copied())),
+        }
+    }
+
+    /// What each topology starts with.
+    pub fn options(&self) -> &Options {
+        &self.options
     }
 
     /// A row for each topology: its last txid, the bytes and runs of its state, and the state's format.
@@ -179,6 +196,18 @@ impl Engine {
     /// Writes each topology, as it is at one txid, to a new file. The topologies may be running.
     pub fn backup(&self, file: &Path) -> Result<()> {
         Ok(self.store.backup(file)?)
+    }
+
+    pub fn write_backup(&self, out: &mut dyn Write) -> Result<()> {
+        Ok(self.store.write_backup(out, "the backup")?)
+    }
+
+    /// Puts what `fill` writes in a new file that only its owner can read, and that appears only when it is complete.
+    pub fn save_backup<E: From<tine_state::Error>>(
+        file: &Path,
+        fill: impl FnOnce(&mut dyn Write) -> Result<(), E>,
+    ) -> Result<(), E> {
+        Store::save_backup(file, fill)
     }
 
     /// Makes a state folder, which must be new or empty, from a backup.

@@ -38,6 +38,11 @@ pub enum Error {
     Other(Failure),
 }
 
+/// Says that there is no such `what`, and suggests the nearest of the `known` names.
+pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    tine_planner::Error::unknown(what, name, known).to_string()
+}
+
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         failure.downcast().map_or_else(Self::Other, |error| *error)

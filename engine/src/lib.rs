@@ -37,11 +37,11 @@ mod wiring;
 
 pub use call::Arguments;
 pub use engine::Engine;
-pub use error::{Error, Result};
-pub use options::{Event, Listener, Options, parse_size};
+pub use error::{Error, Result, unknown};
+pub use options::{Event, Listener, Options, WORKERS_MAX, parse_size};
 pub use rows::{Rows, Style};
 pub use script::{Outcome, Script, split_statements};
 pub use session::{Phase, Prepared, Quick, Reply, Session};
-pub use tine_planner::{Column, Kind, Parameters, type_name};
+pub use tine_planner::{Column, Kind, Parameters, nearest, type_name};
 pub use tine_runtime::{Clock, Progress, Reject, Stop};
 pub use topology::{Component, Described, Ingested, Receipt, Report, Status, Subscription, Topology, Update};

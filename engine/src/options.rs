@@ -7,7 +7,7 @@ use tine_runtime::{Clock, Progress, Reject, Settings};
 use crate::Rows;
 
 /// The most worker threads that a topology may have.
-const WORKERS_MAX: usize = 1024;
+pub const WORKERS_MAX: usize = 1024;
 
 /// Something that happened while a topology ran. The engine itself prints nothing.
 #[derive(Clone, Copy)]

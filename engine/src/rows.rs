@@ -101,7 +101,7 @@ impl Rows {
         }
     }
 
-    pub(crate) fn with_numbers<const N: usize>(mut self, names: [&str; N], rows: &[[u64; N]]) -> Self {
+    pub fn with_numbers<const N: usize>(mut self, names: [&str; N], rows: &[[u64; N]]) -> Self {
         self.columns = self
             .columns
             .iter()

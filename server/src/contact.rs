@@ -56,6 +56,12 @@ impl Contact {
         (is_same_host && asked.scheme() == own.scheme()).then_some(contact)
     }
 
+    /// All of this user's running servers.
+    pub fn all() -> Vec<Self> {
+        let files = user_folder().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+        files.filter_map(|file| Self::read(&file.path())).collect()
+    }
+
     fn read(path: &Path) -> Option<Self> {
         let file = File::open(path).ok()?;
         let is_live = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));

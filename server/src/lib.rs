@@ -2,7 +2,7 @@
 
 mod call;
 mod contact;
-mod control;
+pub mod control;
 mod counters;
 mod http;
 mod logs;

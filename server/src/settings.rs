@@ -76,6 +76,8 @@ pub struct Limits {
     /// Between the requests of an HTTP or Thrift connection.
     pub idle_timeout_ms: Millis,
     pub call_timeout_ms: Millis,
+    /// For the statements of one request to `/sql`.
+    pub query_timeout_ms: Millis,
     /// The first wait before a failed topology is restarted. It doubles with each failure in a row.
     pub restart_delay_ms: Millis,
 }
@@ -103,6 +105,7 @@ impl Default for Limits {
             write_timeout_ms: Millis(30_000),
             idle_timeout_ms: Millis(300_000),
             call_timeout_ms: Millis(30_000),
+            query_timeout_ms: Millis(600_000),
             restart_delay_ms: Millis(500),
         }
     }

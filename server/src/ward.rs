@@ -57,7 +57,7 @@ impl Ward {
 
     pub fn listen_to(self: &Arc<Self>, topology: &Topology) {
         let ward = self.clone();
-        topology.listen(Arc::new(move |event| match event {
+        let log = move |event: Event| match event {
             Event::Warning(warning) => ward.log(Level::Warning, &warning.to_string()),
             Event::Stopped { error, .. } => ward.fail(error),
             Event::Rejected(reject) if ward.may_log_row() => {
@@ -68,6 +68,10 @@ impl Ward {
                 ward.log(Level::Info, &format!("peek {origin}: {weight:+} {row}"))
             }
             _ => {}
+        };
+        topology.listen(Arc::new(move |event| {
+            log(event);
+            crate::control::pass_on(event)
         }))
     }
 

@@ -167,25 +167,36 @@ fn parent(path: &Path) -> &Path {
 }
 
 impl Store {
-    /// Writes each topology as it is at one txid, to a new file that appears only when it is complete.
+    /// Writes each topology as it is at one txid, to a new file.
     pub fn backup(&self, path: &Path) -> Result<()> {
-        let (name, action) = (path.display().to_string(), || format!("write {}", path.display()));
-        if path.exists() {
-            return Err(io::Error::new(
-                io::ErrorKind::AlreadyExists,
-                "it exists already, and a backup replaces nothing",
-            ))
-            .during(action);
-        }
-        let unfinished = tempfile::NamedTempFile::new_in(parent(path)).during(action)?;
-        let mut frames = Frames { file: BufWriter::new(unfinished.as_file()), checksum: FORMAT_VERSION.into(), name };
-        frames.file.write_all(&[&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat()).during(action)?;
+        Self::save_backup(path, |out| self.write_backup(out, &path.display().to_string()))
+    }
+
+    /// `name` is what errors call `out`.
+    pub fn write_backup(&self, out: &mut dyn Write, name: &str) -> Result<()> {
+        out.write_all(&[&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat()).during(|| format!("write {name}"))?;
+        let mut frames = Frames { file: out, checksum: FORMAT_VERSION.into(), name: name.into() };
         self.topologies().iter().try_for_each(|name| frames.write_topology(name, &self.ledger(name).snapshot()))?;
-        frames.write(b'Z', &[])?;
-        frames.file.flush().and_then(|()| unfinished.as_file().sync_all()).during(action)?;
-        drop(frames);
-        unfinished.persist_noclobber(path).map_err(|failure| failure.error).during(action)?;
-        sync_folder(parent(path))
+        frames.write(b'Z', &[])
+    }
+
+    /// Puts what `fill` writes in a new file that appears only when it is complete.
+    pub fn save_backup<E: From<Error>>(
+        path: &Path,
+        fill: impl FnOnce(&mut dyn Write) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let action = || format!("write {}", path.display());
+        if path.exists() {
+            let refusal =
+                io::Error::new(io::ErrorKind::AlreadyExists, "it exists already, and a backup replaces nothing");
+            return Err(Error::io(action(), refusal).into());
+        }
+        let mut unfinished = BufWriter::new(tempfile::NamedTempFile::new_in(parent(path)).during(action)?);
+        fill(&mut unfinished)?;
+        let written = unfinished.into_inner().map_err(io::IntoInnerError::into_error).during(action)?;
+        written.as_file().sync_all().during(action)?;
+        written.persist_noclobber(path).map_err(|failure| failure.error).during(action)?;
+        Ok(sync_folder(parent(path))?)
     }
 
     /// Makes `folder`, which must be new or empty, from a backup. It appears only when it is complete.

@@ -33,7 +33,6 @@ fn bad_usage_has_status_2() {
     for args in ["", "run", "walk", "run a --workers 0", "run a --format xml", "run a -p input", "run a --memory 1x"] {
         assert_eq!(sandbox.tine(&args.split_whitespace().collect::<Vec<_>>()).exits(2, &[]), "");
     }
-    sandbox.tine(&["call", "f", "x"]).exits(2, &["--state"]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod changes;
 mod commands;
+mod config;
 mod examples;
 mod failures;
 mod harness;
@@ -9,6 +10,9 @@ mod kills;
 mod library;
 mod live;
 mod postgres;
+mod remote;
+mod remote_routes;
+mod repl;
 mod reruns;
 mod serving;
 mod state;

@@ -4,6 +4,8 @@ mod history;
 mod rehearsal;
 mod runner;
 
+use std::path::Path;
+
 use tine_planner::{Command, Parameters, Statement};
 
 use crate::session::Work;
@@ -12,7 +14,7 @@ use runner::{Manner, Runner};
 
 /// Parsed statements.
 pub struct Script {
-    statements: Vec<Statement>,
+    pub(crate) statements: Vec<Statement>,
 }
 
 /// What a statement gave.
@@ -52,6 +54,31 @@ impl Script {
         }
     }
 
+    /// The script with its relative paths starting from `folder`, in place of the working directory.
+    pub fn anchored(self, folder: &Path) -> Result<Self> {
+        let anchored = self.statements.into_iter().map(|statement| statement.anchored(folder));
+        Ok(Self { statements: anchored.collect::<Result<_, _>>()? })
+    }
+
+    /// Whether its last statement is a SUBSCRIBE.
+    pub fn subscribes(&self) -> bool {
+        self.statements.last().is_some_and(|last| matches!(last.command, Command::Subscribe { .. }))
+    }
+
+    /// Whether it means the same in any topology.
+    pub(crate) fn names_nothing(&self) -> bool {
+        let catalog = tine_planner::Catalog::default();
+        self.statements.iter().all(|statement| match &statement.command {
+            Command::Select(select) => tine_planner::Planner::new(&catalog, statement).reads_a_source(select).is_ok(),
+            Command::Control(_) => true,
+            _ => false,
+        })
+    }
+
+    pub(crate) fn defines(&self) -> bool {
+        self.statements.iter().any(|statement| matches!(statement.command, Command::Create(_)))
+    }
+
     pub(crate) fn of(statement: Statement) -> Self {
         Self { statements: vec![statement] }
     }
@@ -64,8 +91,8 @@ impl Script {
         show: &mut dyn FnMut(Outcome),
     ) -> Result<()> {
         if let Some(subscribe) = self.statements.iter().find(|it| matches!(it.command, Command::Subscribe { .. })) {
-            let error = tine_planner::Error::new("SUBSCRIBE never ends, so it cannot be answered here");
-            return Err(subscribe.locate(error.hint("use GET /subscribe/VIEW, or the Postgres port")).into());
+            let error = tine_planner::Error::new("SUBSCRIBE never ends, so nothing can follow it");
+            return Err(subscribe.locate(error).into());
         }
         Runner::new(topology, self, Manner::Prompt, work, stop, show)?.run()
     }
@@ -78,15 +105,6 @@ impl Script {
             Phase::Idle => Ok(()),
             _ => Err(tine_planner::Error::new("BEGIN has no COMMIT, so the transaction was rolled back").into()),
         }
-    }
-
-    /// Whether it means the same in any topology.
-    pub(crate) fn names_nothing(&self) -> bool {
-        let catalog = tine_planner::Catalog::default();
-        self.statements.iter().all(|statement| match &statement.command {
-            Command::Select(select) => tine_planner::Planner::new(&catalog, statement).reads_a_source(select).is_ok(),
-            _ => false,
-        })
     }
 }
 

@@ -11,7 +11,7 @@ use super::history::History;
 use super::runner::Definitions;
 use crate::catalog::{Catalog, Draft};
 use crate::topology::{explain_catalog, watchable};
-use crate::{Error, Event, Options, Result, Topology};
+use crate::{Error, Event, Options, Prepared, Result, Topology};
 
 /// A longer write is bulk data, and planning it twice would double its cost.
 const REHEARSED_WRITE_BYTES_MAX: usize = 16 << 10;
@@ -65,6 +65,19 @@ impl Topology {
     pub(crate) fn check(&self, script: &Script) -> Result<()> {
         let (published, snapshot) = self.view();
         rehearse(script, &published.catalog, snapshot, self.options()).map(drop)
+    }
+
+    /// Whether the script's names all mean something here. It may take arguments.
+    pub(crate) fn fits(&self, script: &Script) -> Result<()> {
+        if script.statements.iter().all(|statement| statement.argument_count() == 0) {
+            return self.check(script);
+        }
+        let mut statements = script.statements.iter().take_while(|it| !matches!(it.command, Command::Create(_)));
+        statements.try_for_each(|statement| {
+            Prepared::new(self, &self.view().0, statement.clone(), &[])
+                .map(drop)
+                .map_err(|error| error.within(statement))
+        })
     }
 }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;
-use tine_planner::{Command, Control, Modes};
+use tine_planner::{Command, Control, Modes, Statement};
 use tine_runtime::Stop;
 
 use prepared::Planned;
@@ -193,6 +193,35 @@ impl Session {
         self.work
             .write(&self.topology, &plan, &loading::lists(arrays), &Stop::NEVER, None)
             .inspect_err(|_| self.work.fail())
+    }
+
+    /// Like [`run`](Self::run), but each statement takes its `$n` from `arguments`, and the last may be a SUBSCRIBE.
+    pub fn answer(
+        &mut self,
+        mut script: Script,
+        arguments: &[ArrayRef],
+        stop: &Stop,
+        show: &mut dyn FnMut(Outcome),
+    ) -> Result<Reply> {
+        let (expected, given) = (script.statements.iter().map(Statement::argument_count).max(), arguments.len());
+        if given > 0 && expected != Some(given) {
+            return Err(Error::Failed(format!(
+                "the statements take {} arguments, but got {given}",
+                expected.unwrap_or(0)
+            )));
+        }
+        let ends_in_reply = script.subscribes()
+            || script.statements.last().is_some_and(|last| matches!(last.command, Command::Control(_)));
+        let together = if given > 0 { 0 } else { script.statements.len() - usize::from(ends_in_reply) };
+        let (singly, mut reply) = (script.statements.split_off(together), Reply::Done);
+        self.run(&script, stop, show)?;
+        for statement in singly {
+            let prepared = Prepared::new(&self.topology, &self.topology.view().0, statement.clone(), &[]);
+            let executed =
+                prepared.and_then(|it| self.execute(&it, &arguments[..it.parameters().len().min(given)], stop, show));
+            reply = executed.map_err(|error| error.within(&statement)).inspect_err(|_| self.work.fail())?;
+        }
+        Ok(reply)
     }
 
     /// Carries out statements as at a prompt. Definitions that stand together start together.

@@ -31,7 +31,7 @@ pub(super) enum Planned {
 }
 
 impl Prepared {
-    pub(super) fn new(
+    pub(crate) fn new(
         topology: &Topology,
         published: &Arc<Published>,
         statement: Statement,

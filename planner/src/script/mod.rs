@@ -1,5 +1,6 @@
 //! Splits a script into statements, and parses each as SQL or as a pipeline.
 
+mod anchor;
 mod control;
 mod dialect;
 mod pipeline;

@@ -8,8 +8,8 @@ use hyper::body::Incoming;
 use percent_encoding::percent_decode_str;
 
 use super::{DRPC, Failure, body, json_response, not_allowed};
-use crate::Service;
 use crate::call::call;
+use crate::{Service, control};
 
 pub(super) async fn answer(service: &Service, request: Request<Incoming>) -> Result<Response, Failure> {
     let ((head, body), limits) = (request.into_parts(), &service.settings.limits);
@@ -22,6 +22,9 @@ pub(super) async fn answer(service: &Service, request: Request<Incoming>) -> Res
     let (function, in_path) = (decoded(function)?, decoded(in_path)?);
     let mut named = head.uri.query().map_or(Ok(Vec::new()), pairs)?;
     let topology = named.iter().position(|(name, _)| name == "topology").map(|position| named.remove(position).1);
+    if control::wants_frames(&head.headers) {
+        return Box::pin(control::call(service, function.into(), topology.as_deref(), &body)).await;
+    }
     let text = if body.is_empty() { &in_path } else { str::from_utf8(&body).map_err(not_text)? };
     call(service, &function, topology.as_deref(), text, named).await.map(json_response)
 }

@@ -96,6 +96,12 @@ impl Sandbox {
         Process::start(self.command(args)).finish()
     }
 
+    pub fn tine_with(&self, variables: &[(&str, &str)], args: &[&str]) -> Ended {
+        let mut command = self.command(args);
+        command.envs(variables.iter().copied());
+        Process::start(command).finish()
+    }
+
     /// Starts `script` as the topology `job`, on the folder `state`, with CSV for results.
     pub fn start(&self, script: &str, more: &[&str]) -> Process {
         self.write("job.sql", script);

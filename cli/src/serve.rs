@@ -1,0 +1,139 @@
+//! `tine serve`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::builder::BoolishValueParser;
+use clap::error::ErrorKind;
+use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
+use tine_engine::{Engine, Options};
+use tine_server::{Contact, Level, Limits, Line, Server, Settings};
+
+use crate::Result;
+use crate::arguments::{DEFAULT_STATE, Parameters, Resources};
+use crate::commands::{options, read_scripts, topology_name};
+use crate::console::Console;
+use crate::format::printable;
+use crate::settings::{CALL_TOKEN, TOKEN, variable};
+
+#[derive(Args)]
+pub struct Serve {
+    /// Scripts to start or update. Every other topology in the folder resumes
+    scripts: Vec<PathBuf>,
+    #[command(flatten)]
+    parameters: Parameters,
+    /// The state folder
+    #[arg(long, value_name = "DIR", env = "TINE_STATE", default_value = DEFAULT_STATE)]
+    state: PathBuf,
+    /// Where HTTP listens
+    #[arg(long, value_name = "ADDR", env = "TINE_HTTP", default_value = Settings::default().http)]
+    http: String,
+    /// Where the Postgres protocol listens, or `off`
+    #[arg(long, value_name = "ADDR", env = "TINE_PG", default_value = Settings::default().pg)]
+    pg: String,
+    /// Where Storm's Thrift DRPC listens, or `off`
+    #[arg(long, value_name = "ADDR", env = "TINE_THRIFT", default_value = Settings::default().thrift)]
+    thrift: String,
+    /// Let Thrift, which has no token, listen beyond loopback
+    #[arg(long, env = "TINE_THRIFT_OPEN", value_parser = BoolishValueParser::new())]
+    thrift_open: bool,
+    /// Take the admin token from other hosts even without TLS
+    #[arg(long, env = "TINE_ALLOW_PLAIN_TEXT", value_parser = BoolishValueParser::new())]
+    allow_plain_text: bool,
+    /// A certificate chain in PEM form, for HTTP and Postgres
+    #[arg(long, value_name = "FILE", env = "TINE_TLS_CERT")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, value_name = "FILE", env = "TINE_TLS_KEY")]
+    tls_key: Option<PathBuf>,
+    #[command(flatten)]
+    resources: Resources,
+    #[command(flatten)]
+    limits: LimitFlags,
+}
+
+/// A flag for each of the server's limits.
+struct LimitFlags(Limits);
+
+impl Args for LimitFlags {
+    fn augment_args(command: Command) -> Command {
+        command.args(Limits::default().list().into_iter().map(|(name, default)| {
+            Arg::new(&name)
+                .long(name.replace('_', "-"))
+                .env(format!("TINE_{}", name.to_uppercase()))
+                .hide_env(true)
+                .value_name("N")
+                .value_parser(clap::value_parser!(u32).range(1..))
+                .default_value(default.to_string())
+                .help_heading("Limits and timeouts")
+        }))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for LimitFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let mut flags = Self(Limits::default());
+        flags.update_from_arg_matches(matches).map(|()| flags)
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        let given = self.0.list().into_iter().filter_map(|(name, _)| Some((*matches.get_one::<u32>(&name)?, name)));
+        given
+            .into_iter()
+            .try_for_each(|(value, name)| self.0.set(&name, &value.to_string()))
+            .map_err(|refusal| clap::Error::raw(ErrorKind::ValueValidation, refusal))
+    }
+}
+
+/// A line of the log, without its time. `names_topology` is for a log that holds several.
+pub fn log_text(line: &Line, names_topology: bool) -> String {
+    let level = match line.level {
+        Level::Info => "",
+        Level::Warning => "warning: ",
+        Level::Error => "error: ",
+    };
+    let topology = line.topology.as_ref().filter(|_| names_topology);
+    let text = topology.map_or(String::new(), |name| format!("topology {name}: ")) + &line.text;
+    // Indented, a second line cannot pass for an entry of its own.
+    format!("{level}{}", text.lines().map(printable).collect::<Vec<_>>().join("\n  "))
+}
+
+pub fn run(serve: Serve, console: &Arc<Console>) -> Result {
+    let scripts = read_scripts(&serve.scripts, &serve.parameters)?;
+    let names: Vec<String> = serve.scripts.iter().map(|path| topology_name(path)).collect();
+    if let Some((_, twice)) = names.iter().enumerate().find(|(position, name)| names[..*position].contains(name)) {
+        return Err(format!("two scripts would both be the topology \"{twice}\"; rename one").into());
+    }
+    if let Some(Contact { url, .. }) = Contact::in_folder(&serve.state) {
+        let folder = serve.state.display();
+        return Err(format!("{folder} is locked by the server at {url}\nhint: tine submit gives it a script").into());
+    }
+    let settings = Settings {
+        state: serve.state.clone(),
+        http: serve.http,
+        pg: serve.pg,
+        thrift: serve.thrift,
+        thrift_open: serve.thrift_open,
+        allow_plain_text: serve.allow_plain_text,
+        tls_cert: serve.tls_cert,
+        tls_key: serve.tls_key,
+        token: variable(TOKEN),
+        call_token: variable(CALL_TOKEN),
+        limits: serve.limits.0,
+    };
+    let echoing = console.clone();
+    let server = Server::bind(settings)?.echo(move |line| echoing.say(format_args!("{}", log_text(line, true))));
+    // What happens in a topology goes to its log.
+    let options = Options { listener: Arc::new(|_| {}), ..options(&serve.resources, console) };
+    let engine = Arc::new(Engine::open(&serve.state, options)?);
+    let on_ready = |Contact { url, pg, thrift, .. }: &Contact| {
+        let at = |protocol, address: &Option<String>| address.as_ref().map(|it| format!(", {protocol} at {it}"));
+        let others: String = at("Postgres", pg).into_iter().chain(at("Thrift", thrift)).collect();
+        console.say(format_args!("serving HTTP at {url}{others}; `tine ui` prints a link to the web UI"));
+    };
+    Ok(server.serve(engine, names.into_iter().zip(scripts).collect(), console.interrupt.clone(), on_ready)?)
+}
