@@ -75,5 +75,8 @@ export const ROWS_MAX = 500;
 export async function runSql(topology, sql, signal, params) {
   const body = params ? { sql, params } : sql;
   const response = await request("sql", { query: { topology, limit: ROWS_MAX }, body, signal });
-  return parseExactly(await response.text()).results;
+  const { results, remarks = [], errorMessage } = parseExactly(await response.text());
+  // A long answer has begun by the time that it fails.
+  if (errorMessage) throw new Error(errorMessage);
+  return [...results, ...remarks.filter((/** @type {Result} */ remark) => remark.warning ?? remark.rejected)];
 }

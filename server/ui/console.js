@@ -54,7 +54,7 @@ function answerPanel(signal) {
       void live.start(async (current) => {
         const began = performance.now();
         const results = await ask(current);
-        const isLive = isRead && results.length === 1 && results[0].rows !== undefined;
+        const isLive = isRead && results[0]?.rows !== undefined;
         say(isLive ? "good" : "muted", isLive ? "Live" : "Done", `in ${latency(performance.now() - began)}`);
         patch(body, ...(results.length > 0 ? results : [{}]).map(showResult));
         return isLive;

@@ -3,7 +3,7 @@
 import { Numeral, ROWS_MAX } from "./api.js";
 import { html } from "./dom.js";
 import { exact, plural } from "./format.js";
-import { table } from "./widgets.js";
+import { notice, table } from "./widgets.js";
 
 const CELL_CHARS_MAX = 2000;
 
@@ -36,7 +36,9 @@ export function rowsTable(columns, rows) {
 }
 
 /** @param {Result} result */
-export function showResult({ columns = [], rows, truncated, written, plan }) {
+export function showResult({ columns = [], rows, truncated, written, plan, warning, rejected }) {
+  if (warning) return notice("warn", "Warning", warning);
+  if (rejected) return notice("warn", `Rejected at ${rejected.place}`, rejected.reason);
   if (plan) return html("pre", { class: "scroll" }, plan.join("\n"));
   if (!rows) return html("p", {}, written === undefined ? "Done." : `${plural(written, "row")} written.`);
   const tally = truncated ? `The first ${exact(ROWS_MAX)} rows` : plural(rows.length, "row");

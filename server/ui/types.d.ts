@@ -81,6 +81,8 @@ interface Result {
   truncated?: boolean;
   written?: number;
   plan?: string[];
+  warning?: string;
+  rejected?: { place: string; reason: string };
 }
 
 interface LogLine {

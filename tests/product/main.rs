@@ -9,6 +9,7 @@ mod harness;
 mod kills;
 mod library;
 mod live;
+mod monitor;
 mod postgres;
 mod remote;
 mod remote_routes;

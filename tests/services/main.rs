@@ -3,5 +3,7 @@
 #[expect(dead_code, unused_imports, reason = "the product tests use the rest of it")]
 #[path = "../product/harness/mod.rs"]
 mod harness;
+
+mod browser;
 mod pg_clients;
 mod serving;

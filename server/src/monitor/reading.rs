@@ -74,7 +74,7 @@ impl Reading {
         let error = report.error.clone().or(restarts.last_error.filter(|_| wait.is_some()));
         merge([
             json!({ "id": report.name, "name": report.name, "status": report.status.to_string() }),
-            uptime(self.uptime_ms().unsigned_abs() / 1000),
+            uptime(if error.is_some() { 0 } else { self.uptime_ms().unsigned_abs() / 1000 }),
             json!({
                 "workersTotal": report.workers,
                 "tasksTotal": self.tasks(),
