@@ -1,7 +1,9 @@
 //! A DRPC call, for HTTP and Thrift alike.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tine_engine::{Arguments, Error, Stop, Topology};
 
 use crate::Service;
@@ -26,6 +28,23 @@ fn arguments<'a>(text: &'a str, named: &'a [(String, String)]) -> Arguments<'a> 
     if text.is_empty() && !named.is_empty() { Arguments::Named(named) } else { Arguments::Text(text) }
 }
 
+/// The functions that have calls on threads. Each such call holds a clone of its function's `Arc`.
+#[derive(Default)]
+pub(crate) struct Callers(Mutex<HashMap<String, Arc<()>>>);
+
+impl Callers {
+    /// One function may have only half of the places for requests, so that a slow one cannot shut out the rest.
+    fn join(&self, function: &str, requests_max: usize) -> Result<Arc<()>, Failure> {
+        let (mut functions, calls_max) = (self.0.lock(), requests_max.div_ceil(2));
+        functions.retain(|_, calls| Arc::strong_count(calls) > 1);
+        let calls = functions.entry(function.into()).or_default();
+        match Arc::strong_count(calls) > calls_max {
+            true => Err(Failure::busy(format!("{calls_max} calls of {function} are under way"))),
+            false => Ok(calls.clone()),
+        }
+    }
+}
+
 /// Ends the work when nobody waits for it any more.
 struct StopOnDrop(Stop);
 
@@ -42,10 +61,11 @@ async fn call_slowly(
     text: String,
     named: Vec<(String, String)>,
 ) -> Result<String, Failure> {
-    let (permit, stop) = (service.admit()?, Stop::default());
+    let places = (service.callers.join(&function, service.settings.limits.requests_max)?, service.admit()?);
+    let stop = Stop::default();
     let _waiting = StopOnDrop(stop.clone());
     let work = blocking(move || {
-        let _permit = permit;
+        let _places = places;
         Ok(topology.call_until(&function, arguments(&text, &named), &stop)?.to_json_arrays())
     });
     let timed = tokio::time::timeout(service.settings.limits.call_timeout_ms.duration(), work);

@@ -98,6 +98,7 @@ impl Server {
             shutdown: Default::default(),
             started: Instant::now(),
             counters: Default::default(),
+            callers: Default::default(),
             histories: Default::default(),
             requests: Arc::new(Semaphore::new(limits.requests_max)),
             settings,

@@ -7,6 +7,7 @@ use tine_engine::{Engine, Error, Result, Script, Status, Topology};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
+use crate::call::Callers;
 use crate::http::Failure;
 use crate::monitor::Histories;
 use crate::supervisor::Supervisor;
@@ -24,6 +25,7 @@ pub(crate) struct Service {
     pub counters: Counters,
     pub histories: Histories,
     pub requests: Arc<Semaphore>,
+    pub callers: Callers,
     pub supervisor: Supervisor,
 }
 

@@ -58,7 +58,7 @@ impl Default for Settings {
 pub struct Limits {
     /// Open connections, for each of the three listeners.
     pub connections_max: usize,
-    /// HTTP and Thrift requests being worked on. Key look-ups take no thread, and do not count.
+    /// HTTP and Thrift requests being worked on. One function may have half. Quick calls take no thread, and do not count.
     pub requests_max: usize,
     /// A DRPC call's body or Thrift frame.
     pub call_bytes_max: usize,

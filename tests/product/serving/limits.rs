@@ -88,12 +88,11 @@ fn answers(server: &Server, request: &str) -> Receiver<(u16, String)> {
 
 #[test]
 fn a_slow_call_holds_up_no_look_up_and_hears_of_the_shutdown() {
-    let (_sandbox, server) = functions_with(&[("TINE_REQUESTS_MAX", "1"), ("TINE_CALL_TIMEOUT_MS", "600000")]);
+    let (_sandbox, server) = functions_with(&[("TINE_REQUESTS_MAX", "2"), ("TINE_CALL_TIMEOUT_MS", "600000")]);
     make_slow(&server);
-    assert_eq!(server.get("/drpc/points/n7"), "[[7]]");
     let slow = answers(&server, "GET /drpc/slow/7 HTTP/1.0\r\n\r\n");
-    assert_refused(slow.recv().unwrap(), 429, "1 requests");
-    until("a look-up is answered", || server.send("GET /drpc/points/n7", &[], "") == (200, "[[7]]".into()));
+    assert_refused(slow.recv().unwrap(), 429, "1 calls of slow");
+    assert_eq!(server.get("/drpc/points/n7"), "[[7]]");
     assert_eq!(server.get("/health"), "ok\n");
     server.process.stop(libc::SIGTERM).succeeds();
     assert_eq!(
@@ -111,4 +110,14 @@ fn a_call_that_takes_too_long_times_out_and_frees_its_place() {
         (504, r#"{"error":"SERVER_TIMEOUT","errorMessage":"Timed Out"}"#.into())
     );
     until("its work has ended", || server.admin("GET /api/v1/logs", &[], "").0 == 200);
+}
+
+#[test]
+fn requests_beyond_the_cap_are_told_so() {
+    let (_sandbox, server) = functions_with(&[("TINE_REQUESTS_MAX", "1"), ("TINE_CALL_TIMEOUT_MS", "600000")]);
+    make_slow(&server);
+    // Once one of the two is refused, the other has the only place.
+    assert_eq!(answers(&server, "GET /drpc/slow/7 HTTP/1.0\r\n\r\n").recv().unwrap().0, 429);
+    assert_refused(server.admin("GET /api/v1/logs", &[], ""), 429, "1 requests");
+    assert_eq!(server.get("/health"), "ok\n");
 }
