@@ -19,6 +19,7 @@ use crate::catalog::IDEMPOTENCY;
 use crate::session::loading;
 use crate::{Error, Result, sources};
 
+const QUICK_BYTES_MAX: usize = 16 << 10;
 /// How long an idempotency key is remembered.
 const KEY_LIFE_US: i64 = 7 * 24 * 3600 * 1_000_000;
 
@@ -94,10 +95,7 @@ impl Topology {
         let mut ingested = Ingested::default();
         let receipt = self.submit(false, |published, _| {
             let part;
-            (part, ingested.rows) = self.decode(published, table, format, body)?;
-            ingested.rejected = part.rejects.len();
-            ingested.first_reject = (part.rejects.first())
-                .map(|reject| format!("{}: {}", reject.position.as_ref().unwrap_or(&reject.origin), reject.reason));
+            (part, ingested) = self.decode(published, table, format, body)?;
             let value = serde_json::to_vec(&(digest, &ingested)).map_err(Failure::from)?;
             let record = |Claim(_, key): &Claim| Record {
                 life_us: Some(KEY_LIFE_US),
@@ -115,6 +113,26 @@ impl Topology {
         Ok(Ingested { txid: receipt.wait()?.unwrap_or_default(), ..ingested })
     }
 
+    /// Like [`ingest`](Self::ingest) with no key, but it does not block. `None` if the body is large, or it would have to.
+    pub fn ingest_quickly(
+        &self,
+        table: &str,
+        format: Option<&str>,
+        body: &[u8],
+    ) -> Option<impl Future<Output = Result<Ingested>> + use<>> {
+        if body.len() > QUICK_BYTES_MAX {
+            return None;
+        }
+        let mut ingested = Ingested::default();
+        let receipt = self.submit_quickly(|published, _| {
+            let part;
+            (part, ingested) = self.decode(published, table, format, body.into()).ok()?;
+            Some(Ok((Request { parts: vec![(table.into(), part)], records: Vec::new() }, 0)))
+        });
+        let receipt = receipt?.ok()?;
+        Some(async move { Ok(Ingested { txid: receipt.txid().await?.unwrap_or_default(), ..ingested }) })
+    }
+
     fn remembered(&self, key: &[u8]) -> Result<Option<(u64, Ingested)>> {
         let mut records = self.ledger.snapshot().reader(IDEMPOTENCY);
         let Some((txid, json)) = records.get(Key::new(key), &[])?.and_then(<[u8]>::split_first_chunk) else {
@@ -124,7 +142,13 @@ impl Topology {
         Ok(Some((digest, Ingested { txid: u64::from_be_bytes(*txid), is_repeat: true, ..first })))
     }
 
-    fn decode(&self, published: &Published, table: &str, format: Option<&str>, body: Vec<u8>) -> Result<(Part, usize)> {
+    fn decode(
+        &self,
+        published: &Published,
+        table: &str,
+        format: Option<&str>,
+        body: Vec<u8>,
+    ) -> Result<(Part, Ingested)> {
         let (entry, relation) = published.catalog.relation(table)?;
         let is_pushed = entry.connector()?.is_none_or(|source| source.is_pushed());
         let feed = relation.feed.as_ref().filter(|_| is_pushed).ok_or_else(|| {
@@ -151,7 +175,10 @@ impl Topology {
             part.append(rows);
             count += written;
         }
-        Ok((part, count))
+        let place = |reject: &Reject| reject.position.clone().unwrap_or_else(|| reject.origin.clone());
+        let first_reject = part.rejects.first().map(|reject| format!("{}: {}", place(reject), reject.reason));
+        let ingested = Ingested { rows: count, rejected: part.rejects.len(), first_reject, ..Ingested::default() };
+        Ok((part, ingested))
     }
 
     fn defaulting(&self, published: &Published, table: &str, feed: &Feed) -> Result<Writer> {

@@ -126,14 +126,18 @@ impl Receipt {
         Self { answer: None, rows }
     }
 
-    /// Blocks, and gives the txid, if it has one of its own.
+    /// The txid, if it has one of its own.
+    pub(crate) async fn txid(self) -> Result<Option<Txid>> {
+        let Some(answer) = self.answer else { return Ok(None) };
+        understood(answer.await).map(Some)
+    }
+
+    /// Blocks for [`txid`](Self::txid). `futures::executor::block_on` would panic if the caller is itself within one.
     pub(crate) fn wait(self) -> Result<Option<Txid>> {
-        let Some(mut answer) = self.answer else { return Ok(None) };
-        // `futures::executor::block_on` would panic if the caller is itself within one.
-        let waker = std::task::Waker::from(Arc::new(Unpark(std::thread::current())));
+        let (mut txid, waker) = (std::pin::pin!(self.txid()), Arc::new(Unpark(std::thread::current())).into());
         loop {
-            match Pin::new(&mut answer).poll(&mut Context::from_waker(&waker)) {
-                Poll::Ready(answer) => return understood(answer).map(Some),
+            match txid.as_mut().poll(&mut Context::from_waker(&waker)) {
+                Poll::Ready(txid) => return txid,
                 Poll::Pending => std::thread::park(),
             }
         }

@@ -8,6 +8,7 @@ use tine_planner::{Write, WriteKind};
 use tine_runtime::Stop;
 use tine_state::Snapshot;
 
+use super::dataflow::Running;
 use super::edit::{Edit, Holding};
 use super::query::Compiled;
 use super::queue::{Part, Receipt, Request};
@@ -65,10 +66,7 @@ impl Topology {
         let (published, snapshot) = self.view();
         let (request, rows) = make(&published, snapshot)?;
         let running = self.running().map_or_else(|| self.dataflow.lock().running(self), Ok)?;
-        match request.parts.iter().find(|(table, _)| !running.tables.contains(table)) {
-            Some((table, _)) => Err(Error::Failed(format!("nothing reads \"{table}\", so its rows would be lost"))),
-            None => Ok(running.queue.push(request, rows)),
-        }
+        running.take(request, rows)
     }
 
     /// Like [`submit`](Self::submit) of a write that reads nothing, unless it would have to wait.
@@ -77,6 +75,15 @@ impl Topology {
         make: impl FnOnce(&Arc<Published>, Arc<Snapshot>) -> Option<Result<(Request, usize)>>,
     ) -> Option<Result<Receipt>> {
         let (_shared, running, (published, snapshot)) = (self.writing.try_read()?, self.running()?, self.view());
-        Some(make(&published, snapshot)?.map(|(request, rows)| running.queue.push(request, rows)))
+        Some(make(&published, snapshot)?.and_then(|(request, rows)| running.take(request, rows)))
+    }
+}
+
+impl Running {
+    fn take(&self, request: Request, rows: usize) -> Result<Receipt> {
+        match request.parts.iter().find(|(table, _)| !self.tables.contains(table)) {
+            Some((table, _)) => Err(Error::Failed(format!("nothing reads \"{table}\", so its rows would be lost"))),
+            None => Ok(self.queue.push(request, rows)),
+        }
     }
 }

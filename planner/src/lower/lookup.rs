@@ -300,6 +300,31 @@ impl Lowerer<'_> {
         })
     }
 
+    /// The conditions that are still to be tested if `input` is looked up by `within`, which they have narrowed.
+    pub(super) fn unsettled(
+        &self,
+        mut conditions: Vec<Expr>,
+        types: &[DataType],
+        input: &LogicalPlan,
+        within: Option<&Restriction>,
+    ) -> Vec<Expr> {
+        let (LogicalPlan::TableScan(scan), Some(within)) = (input, within) else { return conditions };
+        let shown = stored_columns(scan);
+        let columns: Vec<usize> = within.bound.iter().map(|(column, _)| shown[*column]).collect();
+        if !within.nulls_match && self.can_look_up(scan.table_name.table(), &columns) {
+            // Equal floats can differ in their bytes, and a cast may have made unequal values equal.
+            let is_settled = |condition: &Expr| match (condition, self.given_values(condition, types)) {
+                (Expr::Call(Func::Binary(Binary::Eq), operands), Some((column, _))) => {
+                    operands.contains(&Expr::Column(column))
+                        && (types[column].is_integer() || types[column].is_string())
+                }
+                _ => false,
+            };
+            conditions.retain(|condition| !is_settled(condition));
+        }
+        conditions
+    }
+
     /// Adds what a filter's conditions say of its columns to a restriction.
     pub(super) fn narrow(
         &mut self,

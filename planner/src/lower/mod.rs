@@ -67,7 +67,9 @@ impl Lowerer<'_> {
                     let ranked = self.window_functions(window, conditions.iter().map(beneath).collect(), within)?;
                     return Ok(self.pick(&ranked, origins));
                 }
-                let within = self.narrow(within, &conditions, &types_of(plan))?;
+                let types = types_of(plan);
+                let within = self.narrow(within, &conditions, &types)?;
+                let conditions = self.unsettled(conditions, &types, &filter.input, within.as_ref());
                 let input = self.lower_within(&filter.input, within)?;
                 self.filter(&input, conditions)
             }

@@ -32,19 +32,26 @@ pub(super) async fn ingest(
     if headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
         return Err(unsupported("send the body without a Content-Encoding"));
     }
-    blocking(move || {
-        let _admitted = admitted;
-        let format = choices.format.as_deref().map_or_else(|| format_of(&headers), |format| Ok(Some(format)))?;
-        let topology = service.topology_of_relation(&table, choices.topology.as_deref())?;
-        let ingested = topology.ingest(&table, format, body.into(), key_of(&headers)?)?;
-        let mut answer = json!({ "txid": ingested.txid, "rows": ingested.rows });
-        if ingested.rejected > 0 {
-            answer["rejected"] = ingested.rejected.into();
-            answer["firstReject"] = ingested.first_reject.into();
+    let format =
+        choices.format.map_or_else(|| format_of(&headers).map(|it| it.map(String::from)), |it| Ok(Some(it)))?;
+    let topology = service.topology_of_relation(&table, choices.topology.as_deref())?;
+    let key = key_of(&headers)?.map(String::from);
+    let ingested = match key.is_none().then(|| topology.ingest_quickly(&table, format.as_deref(), &body)).flatten() {
+        Some(ingesting) => ingesting.await?,
+        None => {
+            blocking(move || {
+                let _admitted = admitted;
+                Ok(topology.ingest(&table, format.as_deref(), body.into(), key.as_deref())?)
+            })
+            .await?
         }
-        Ok((ingested.is_repeat.then_some([("idempotent-replayed", "true")]), Json(answer)).into_response())
-    })
-    .await
+    };
+    let mut answer = json!({ "txid": ingested.txid, "rows": ingested.rows });
+    if ingested.rejected > 0 {
+        answer["rejected"] = ingested.rejected.into();
+        answer["firstReject"] = ingested.first_reject.into();
+    }
+    Ok((ingested.is_repeat.then_some([("idempotent-replayed", "true")]), Json(answer)).into_response())
 }
 
 fn unsupported(message: impl Into<String>) -> Failure {
