@@ -78,6 +78,9 @@ fn submitting_a_changed_script_keeps_the_state_that_did_not_change() {
     on_state(&sandbox, &["submit", "job.sql"]).exits(0, &["warning: job.sql:4"]);
     assert_eq!(sandbox.query("SELECT * FROM half"), ["0.0"]);
 
+    on_state(&sandbox, &["submit", "job.sql", "-p", "input=ni"]).fails(&["cannot read ni"]);
+    on_state(&sandbox, &["submit", "job.sql", "-p", "input=-"]).fails(&["job.sql:2", "standard input"]);
+    assert!(sandbox.query("SHOW CREATE SOURCE lines")[0].contains("'in'"));
     sandbox.write("job.sql", format!("{COUNTS}\nCREATE VIEW v AS SELECT wrod FROM counts;"));
     on_state(&sandbox, &["submit", "job.sql"]).fails(&["job.sql:5:25", "5 | CREATE VIEW v", "did you mean \"word\""]);
     on_state(&sandbox, &["submit", "job.sql", "--name", "other"]).fails(&["wrod"]);
@@ -235,4 +238,13 @@ fn a_token_goes_only_to_the_server_that_it_is_for() {
     );
     sandbox.write("tine.toml", format!("server = '{url}'"));
     assert!(!overheard(&successor, || sandbox.tine_with(&given, &["list"])).contains("hunter2"));
+}
+
+#[test]
+fn the_admin_token_leaves_the_machine_only_over_tls() {
+    // `tine ui` connects to nothing: it prints the token that a request would carry.
+    let link =
+        |more: &[&str]| Sandbox::new().tine_with(&[("TINE_TOKEN", "a&b")], &[&["ui", "--server"], more].concat());
+    link(&["http://tine.invalid"]).fails(&["without TLS"]);
+    assert_eq!(link(&["http://tine.invalid", "--allow-plain-text"]).succeeds(), "http://tine.invalid/#token=a%26b\n");
 }

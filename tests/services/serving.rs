@@ -56,3 +56,27 @@ fn curl_verifies_the_certificate_and_plain_http_is_turned_away() {
     let (status, body) = server.send("GET /health", &[], "");
     assert!(status == 400 && body.contains("https://"), "{body}");
 }
+
+#[test]
+#[ignore = "needs openssl; run tests/services/run"]
+fn the_command_line_trusts_its_own_server_or_a_file_of_certificates() {
+    let (sandbox, stranger) = (Sandbox::new(), Sandbox::new());
+    let signed = "-CA ca.pem -CAkey ca.key -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE";
+    for (name, more) in [("ca", ""), ("other", ""), ("own", signed)] {
+        let request =
+            format!("req -x509 -newkey rsa:2048 -nodes -keyout {name}.key -out {name}.pem -subj /CN={name} {more}");
+        run(&sandbox, "openssl", &request.split_whitespace().collect::<Vec<_>>()).succeeds();
+    }
+    let server = Server::start(&sandbox, &["--tls-cert", "own.pem", "--tls-key", "own.key"]);
+    assert_eq!(sandbox.query("SELECT 7"), ["7"]);
+    let (home, by_name) = (stranger.path("state").display().to_string(), server.url.replace("127.0.0.1", "localhost"));
+    let list = |url: &str, more: &[&str]| {
+        let variables = [("XDG_STATE_HOME", home.as_str()), ("TINE_TOKEN", &server.token)];
+        sandbox.tine_with(&variables, &[&["list", "--server", url], more].concat())
+    };
+    list(&by_name, &["--ca-file", "ca.pem"]).succeeds();
+    list(&server.url, &["--ca-file", "own.pem"]).succeeds();
+    list(&server.url, &["--ca-file", "ca.pem"]).fails(&["not valid for name"]);
+    list(&by_name, &["--ca-file", "other.pem"]).fails(&["UnknownIssuer"]);
+    list(&by_name, &[]).fails(&["certificate"]);
+}

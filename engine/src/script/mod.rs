@@ -54,9 +54,10 @@ impl Script {
         }
     }
 
-    /// The script with its relative paths starting from `folder`, in place of the working directory.
+    /// The script as a client means it whose working directory is `folder`. Standard input is refused.
     pub fn anchored(self, folder: &Path) -> Result<Self> {
-        let anchored = self.statements.into_iter().map(|statement| statement.anchored(folder));
+        let other = Some(folder).filter(|folder| !std::env::current_dir().is_ok_and(|own| own == *folder));
+        let anchored = self.statements.into_iter().map(|statement| statement.anchored(other));
         Ok(Self { statements: anchored.collect::<Result<_, _>>()? })
     }
 
@@ -144,7 +145,7 @@ impl Topology {
 
     /// Like [`run`](Self::run), but it skips the script's queries, and leaves the topology running.
     pub fn submit_script(&self, script: &Script) -> Result<()> {
-        self.check(script)?;
+        self.check_with_inputs(script)?;
         self.revive()?;
         script.carry_out(self, Manner::Submit, &mut drop)?;
         self.resume()

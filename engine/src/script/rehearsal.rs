@@ -9,7 +9,8 @@ use tine_state::Snapshot;
 use super::Script;
 use super::history::History;
 use super::runner::Definitions;
-use crate::catalog::{Catalog, Draft};
+use crate::catalog::{Catalog, Draft, Entry};
+use crate::sources::read_positions;
 use crate::topology::{explain_catalog, watchable};
 use crate::{Error, Event, Options, Prepared, Result, Topology};
 
@@ -67,6 +68,18 @@ impl Topology {
         rehearse(script, &published.catalog, snapshot, self.options()).map(drop)
     }
 
+    /// Also opens each new or changed source, so that a slip in a path does not replace one that works.
+    pub(crate) fn check_with_inputs(&self, script: &Script) -> Result<()> {
+        let (published, snapshot) = self.view();
+        let draft = rehearse(script, &published.catalog, snapshot.clone(), self.options())?;
+        let is_stored =
+            |entry: &Entry| published.catalog.entries().any(|old| old.definition.text == entry.definition.text);
+        draft.catalog.entries().filter(|entry| !is_stored(entry)).try_for_each(|entry| {
+            let read = entry.positions.filter(|_| entry.id < draft.first_new);
+            try_opening(entry, read.map_or(Ok(Positions::new()), |state| read_positions(&snapshot, state))?)
+        })
+    }
+
     /// Whether the script's names all mean something here. It may take arguments.
     pub(crate) fn fits(&self, script: &Script) -> Result<()> {
         if script.statements.iter().all(|statement| statement.argument_count() == 0) {
@@ -91,16 +104,14 @@ impl Script {
 
     /// Checks that the script would start from nothing, its inputs included: worth knowing before a reset.
     pub fn check_afresh(&self, options: &Options) -> Result<()> {
-        for entry in rehearse(self, &Catalog::default(), Arc::default(), options.clone())?.catalog.entries() {
-            let width = entry
-                .definition
-                .relation()
-                .and_then(|relation| relation.feed.as_ref())
-                .map_or(0, |feed| feed.columns.len());
-            let opened =
-                entry.connector()?.map(|source| source.open(&vec![false; width], Positions::new())).transpose();
-            opened.map_err(|cause| Error::Source { name: entry.name().into(), cause })?;
-        }
-        Ok(())
+        let draft = rehearse(self, &Catalog::default(), Arc::default(), options.clone())?;
+        draft.catalog.entries().try_for_each(|entry| try_opening(entry, Positions::new()))
     }
+}
+
+fn try_opening(entry: &Entry, positions: Positions) -> Result<()> {
+    let feed = entry.definition.relation().and_then(|relation| relation.feed.as_ref());
+    let wanted = vec![false; feed.map_or(0, |feed| feed.columns.len())];
+    let opened = entry.connector()?.map(|source| source.open(&wanted, positions)).transpose();
+    opened.map(drop).map_err(|cause| Error::Source { name: entry.name().into(), cause })
 }

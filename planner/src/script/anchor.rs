@@ -1,39 +1,58 @@
-//! Relative paths, for a statement that is carried out in another working directory than its author's.
+//! Paths, for a statement that another process carries out than the one that its author started.
 
 use std::path::Path;
 
-use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
+use sqlparser::tokenizer::{Span, Token};
 
 use super::tokens::is_word;
 use super::{Command, Parameters, Statement, sql};
 use crate::{Error, Result};
 
-/// Not so for standard input, a URL, or what starts with a secret, which belongs to the process that reads it.
+/// Not so for a URL, or for what starts with a secret, which belongs to the process that reads it.
 fn is_relative(template: &str) -> bool {
-    !(["", "-"].contains(&template)
-        || template.starts_with('/')
-        || template.starts_with("${env:")
-        || template.contains("://"))
+    !(template.is_empty() || template.starts_with('/') || template.starts_with("${env:") || template.contains("://"))
 }
 
 impl Statement {
-    /// The statement with the option `path` made absolute, starting from `folder`.
-    pub fn anchored(self, folder: &Path) -> Result<Self> {
-        let opens_options = |pair: &[TokenWithSpan]| is_word(&pair[0], "with") && pair[1].token == Token::LParen;
-        let (Command::Create(_), Some(with)) = (&self.command, self.tokens.windows(2).position(opens_options)) else {
+    /// Makes the option `path` start from the author's `folder`, if that is not the working directory here.
+    /// Refuses standard input, which would not be the author's.
+    pub fn anchored(self, folder: Option<&Path>) -> Result<Self> {
+        if !matches!(self.command, Command::Create(_)) {
             return Ok(self);
-        };
+        }
         let mut tokens = self.tokens.to_vec();
-        let options = tokens[with + 2..].split_mut(|token| token.token == Token::RParen).next().unwrap_or_default();
-        for option in options.split_mut(|token| token.token == Token::Comma) {
-            let path = sql::options(option, Span::empty())?.remove("path").filter(|path| is_relative(path));
-            let Some((path, value)) = path.zip(option.last_mut()) else { continue };
-            // Such a folder's name would be taken for a pattern.
-            let start = folder.to_str().filter(|start| start.starts_with('/') && !start.contains(['*', '?', '[']));
-            let refusal = Error::new(format!("a relative path cannot start from {}", folder.display()));
-            let start = start.ok_or_else(|| self.locate(refusal.at(value.span).hint("give the path in full")))?;
-            value.token = Token::SingleQuotedString(format!("{}/{path}", start.replace("${", "$${")));
+        let opens_options =
+            |&at: &usize| is_word(&self.tokens[at - 1], "with") && self.tokens[at].token == Token::LParen;
+        for start in (1..tokens.len()).filter(opens_options) {
+            let list = tokens[start + 1..].split_mut(|token| token.token == Token::RParen).next().unwrap_or_default();
+            for option in list.split_mut(|token| token.token == Token::Comma) {
+                let parsed = sql::options(option, Span::empty())?.pop_first();
+                let Some(((key, value), token)) = parsed.zip(option.last_mut()) else { continue };
+                if let Some(path) = anchored(&key, &value, folder).map_err(|error| self.locate(error.at(token.span)))? {
+                    token.token = Token::SingleQuotedString(path);
+                }
+            }
         }
         Self::new(tokens, Some(&Parameters::new()), self.source)
+    }
+}
+
+/// The option's new value, if it needs one.
+fn anchored(key: &str, value: &str, folder: Option<&Path>) -> Result<Option<String>> {
+    match (key, value.to_lowercase().as_str(), folder) {
+        ("connector", "stdin", _) | ("path", "-" | "/dev/stdin", _) => {
+            Err(Error::new("a server cannot read this command's standard input").hint("send the rows to /ingest"))
+        }
+        ("path", _, Some(folder)) if is_relative(value) => {
+            match folder.to_str() {
+                // Any other name would be taken for a pattern.
+                Some(start) if start.starts_with('/') && !start.contains(['*', '?', '[']) => {
+                    Ok(Some(format!("{}/{value}", start.replace("${", "$${"))))
+                }
+                _ => Err(Error::new(format!("a relative path cannot start from {}", folder.display()))
+                    .hint("give it in full")),
+            }
+        }
+        _ => Ok(None),
     }
 }

@@ -43,8 +43,8 @@ impl Request {
         let script = Script::parse(self.file.as_deref().unwrap_or("query"), &self.sql, &self.variables)?;
         Script::check_parameters(std::slice::from_ref(&script), &self.variables)?;
         match &self.directory {
-            Some(directory) if std::env::current_dir().ok().as_ref() != Some(directory) => script.anchored(directory),
-            _ => Ok(script),
+            Some(directory) => script.anchored(directory),
+            None => Ok(script),
         }
     }
 }
