@@ -10,6 +10,7 @@ const MARGIN = 16;
 const LABEL_CHARS_MAX = 34;
 /** From this capacity on, a component is drawn as a bottleneck. */
 const SATURATED = 0.8;
+const VISIBLE_LOAD = 0.02;
 /** Text below this scale cannot be read, so the graph scrolls instead, unless all of it is asked for. */
 const READABLE_SCALE = 0.8;
 
@@ -42,11 +43,11 @@ function drawEdge({ from, to, grouping, isVertical, points }, selected) {
   );
 }
 
-/** @param {Component} component @param {number} seconds */
-function drawFigures(component, seconds) {
+/** @param {Component} component @param {number} seconds @param {boolean} isLast no bolt reads it */
+function drawFigures(component, seconds, isLast) {
   const { In, Out, Latency, Capacity, State } = measures(component, seconds);
   const capacity = Math.min(1, Number(component.capacity));
-  const flow = component.transferred === 0 && component.emitted === 0 && In !== NONE ? In : Out;
+  const flow = isLast && In !== NONE ? In : Out;
   /** @param {number} x @param {string} text */
   const figure = (x, text) => svg("text", { class: "figure", x, y: 33, "text-anchor": "end" }, text !== NONE && text);
   return [
@@ -59,7 +60,7 @@ function drawFigures(component, seconds) {
       class: capacity >= SATURATED ? "load saturated" : "load",
       x: 4,
       y: NODE.height - 3,
-      width: (NODE.width - 8) * capacity,
+      width: capacity < VISIBLE_LOAD ? 0 : (NODE.width - 8) * capacity,
       height: 2,
     }),
   ];
@@ -68,7 +69,13 @@ function drawFigures(component, seconds) {
 /** @param {Component | undefined} component @param {number} seconds */
 function details(component, seconds) {
   if (!component) {
-    return [html("p", { class: "muted" }, "Each box shows rows a second, time per row, capacity used and state size.")];
+    return [
+      html(
+        "p",
+        { class: "muted" },
+        "Each box shows rows out a second (rows in, if it is last), time per row, capacity used and state size.",
+      ),
+    ];
   }
   const known = Object.entries(measures(component, seconds)).filter(([, value]) => value !== NONE);
   return [html("p", {}, html("strong", {}, component.id), html("code", {}, component.description)), facts(known)];
@@ -83,8 +90,8 @@ export function graph(name) {
   let showsAll = false;
   let redraw = () => {};
 
-  /** @param {{ component: Component, x: number, y: number }} node @param {number} seconds */
-  const drawNode = ({ component, x, y }, seconds) => {
+  /** @param {{ component: Component, isLast: boolean, x: number, y: number }} node @param {number} seconds */
+  const drawNode = ({ component, isLast, x, y }, seconds) => {
     const { id, componentType, description, lastError } = component;
     const onfocus = () => {
       selected = id;
@@ -97,7 +104,7 @@ export function graph(name) {
       svg("title", {}, `${componentType} ${id}: ${description}`),
       svg("rect", { ...NODE, rx: 6 }),
       // An inner svg clips text in a script that is wider than `shorten` expects.
-      svg("svg", NODE, ...drawFigures(component, seconds)),
+      svg("svg", NODE, ...drawFigures(component, seconds, isLast)),
     );
   };
 

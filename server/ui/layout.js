@@ -108,7 +108,7 @@ export function layOut(components) {
       through,
     }));
     let y = 0;
-    for (const { stack, through } of [...standing, ...passing].sort((one, other) => one.rank - other.rank)) {
+    for (const { stack, through } of [...passing, ...standing].sort((one, other) => one.rank - other.rank)) {
       if (stack) stack.y = y;
       else lanes.get(through)?.push(y);
       y += stack ? stack.height + STACK_GAP : LANE_GAP;
@@ -137,11 +137,18 @@ export function layOut(components) {
     edges.push({ from, to: vertex.component.id, grouping, isVertical: true, points });
   }
 
+  const read = new Set(edges.map((edge) => edge.from));
   return {
     width: leftOf(layers) - LAYER_GAP,
     height,
     frames: stacks.map((stack) => ({ ...stack, x: leftOf(stack.layer), width: STACK_WIDTH })),
-    nodes: stacks.flatMap((stack) => stack.vertices.map((one) => ({ component: one.component, ...cornerOf(one) }))),
+    nodes: stacks.flatMap((stack) =>
+      stack.vertices.map((one) => ({
+        component: one.component,
+        isLast: !read.has(one.component.id),
+        ...cornerOf(one),
+      })),
+    ),
     edges,
   };
 }
