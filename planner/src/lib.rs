@@ -31,7 +31,7 @@ mod write;
 
 pub use catalog::{Body, Catalog, Column, Definition, Feed, InputColumn, Kind, Options, Query, Relation};
 pub use error::{Error, Result, nearest};
-pub use logical::type_name;
+pub use logical::{parse_array, parse_interval, type_name};
 pub use planner::{Indexes, Planner};
 pub use script::{
     Command, Control, Create, Isolation, Modes, Parameters, Select, Show, Statement, parse, parse_plain,

@@ -4,6 +4,7 @@ pub(crate) mod arguments;
 mod coercion;
 mod decorrelate;
 mod duplicates;
+mod literals;
 mod marker;
 mod operators;
 mod optimize;
@@ -30,6 +31,7 @@ use datafusion_expr::{
 use datafusion_sql::planner::{PlannerContext, SqlToRel};
 use sqlparser::ast;
 
+pub use literals::{parse_array, parse_interval};
 pub(crate) use marker::{Marker, MarkerKind};
 pub(crate) use optimize::{analyze_expr, optimize};
 pub(crate) use prepare::{name_outputs, shown_name};

@@ -118,6 +118,12 @@ fn checked(expr: Expr, schema: &DFSchema, warnings: &mut Vec<Error>) -> datafusi
         {
             Expr::Literal(exact.cast_to(&DataType::Utf8)?.cast_to(&DataType::Float64)?, None)
         }
+        Expr::Cast(Cast { expr: ref from, ref field })
+            if let Some(text) = from.as_literal().and_then(ScalarValue::try_as_str).flatten()
+                && let Some(value) = super::literals::read(text, field.data_type())? =>
+        {
+            Expr::Literal(value, None)
+        }
         // Arrow compares months, then days, then the rest, by which 25 hours are less than a day.
         Expr::BinaryExpr(BinaryExpr { left, op, right })
             if op.negate().is_some() && matches!(type_of(&left), DataType::Interval(_)) =>

@@ -85,28 +85,25 @@ impl Connection {
 
     /// Serves a simple query, or the messages up to a Sync. False if the client said goodbye.
     async fn round(&mut self) -> Result<bool> {
-        let mut request = self.wire.receive().await?;
-        let (began, mut has_failed) = (Instant::now(), false);
-        self.interrupts.forget_requests();
-        if self.topology.status() == Status::Killed {
-            return Err(Problem::new("57P04", format!("topology \"{}\" has been killed", self.topology.name())));
-        }
+        let (mut began, mut has_failed) = (None, false);
         loop {
-            let is_end = matches!(request, Request::Sync(_)) || matches!(request, Request::Query(_)) && !has_failed;
+            let request = self.wire.receive().await;
+            // What was still on its way when a COPY failed.
+            if let Ok(Request::CopyData(_) | Request::CopyDone(_) | Request::CopyFail(_)) = request {
+                continue;
+            }
+            let began = *began.get_or_insert_with(|| {
+                self.interrupts.forget_requests();
+                Instant::now()
+            });
+            let is_end = self.wire.kind == b'S' || self.wire.kind == b'Q' && !has_failed;
             let mut served = match request {
-                Request::Terminate(_) => return Ok(false),
-                Request::Flush(_) => self.wire.flush().await,
+                Err(problem) if problem.is_fatal() => return Err(problem),
+                Ok(Request::Terminate(_)) => return Ok(false),
+                Ok(Request::Flush(_)) => self.wire.flush().await,
                 _ if has_failed => Ok(()),
-                Request::Query(query) => self.query(&query.query).await,
-                Request::Parse(parse) => self.parse(parse).await,
-                Request::Bind(bind) => self.bind(bind).await,
-                Request::Describe(describe) => self.describe(describe),
-                Request::Execute(execute) => self.execute_portal(execute).await,
-                Request::Close(close) => self.close(close),
-                Request::Sync(_) => Ok(()),
-                // What was still on its way when a COPY failed.
-                Request::CopyData(_) | Request::CopyDone(_) | Request::CopyFail(_) => Ok(()),
-                _ => Err(Problem::violation("this message has no place after the start-up").fatal()),
+                Ok(request) => self.serve(request).await,
+                Err(problem) => Err(problem),
             };
             if is_end && served.is_ok() {
                 served = self.end_implicit_transaction().await;
@@ -128,7 +125,22 @@ impl Connection {
                 self.service.counters.record(Protocol::Postgres, began, !has_failed);
                 return Ok(true);
             }
-            request = self.wire.receive().await?;
+        }
+    }
+
+    async fn serve(&mut self, request: Request) -> Result<()> {
+        match request {
+            Request::Query(_) | Request::Execute(_) if self.topology.status() == Status::Killed => {
+                Err(Problem::new("57P04", format!("topology \"{}\" has been killed", self.topology.name())).fatal())
+            }
+            Request::Query(query) => self.query(&query.query).await,
+            Request::Parse(parse) => self.parse(parse).await,
+            Request::Bind(bind) => self.bind(bind).await,
+            Request::Describe(describe) => self.describe(describe),
+            Request::Execute(execute) => self.execute_portal(execute).await,
+            Request::Close(close) => self.close(close),
+            Request::Sync(_) => Ok(()),
+            _ => Err(Problem::violation("this message has no place after the start-up").fatal()),
         }
     }
 

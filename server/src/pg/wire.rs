@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bytes::{BufMut, BytesMut};
+use bytes::{Buf, BufMut, BytesMut};
 use pgwire::messages::{DecodeContext, Message, PgWireFrontendMessage, ProtocolVersion};
 use pgwire::tokio::server::MaybeTls;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -20,6 +20,10 @@ const READ_BYTES_MIN: usize = 8 << 10;
 pub(super) struct Wire {
     stream: Watched<MaybeTls>,
     input: BytesMut,
+    /// The type of the last message that came.
+    pub kind: u8,
+    /// What is left of a message that was refused.
+    unwanted_bytes: usize,
     output: BytesMut,
     context: DecodeContext,
     message_bytes_max: usize,
@@ -35,6 +39,8 @@ impl Wire {
         Self {
             stream: Watched::new(stream, service),
             input,
+            kind: 0,
+            unwanted_bytes: 0,
             output: BytesMut::new(),
             context,
             message_bytes_max: limits.ingest_bytes_max,
@@ -42,19 +48,17 @@ impl Wire {
         }
     }
 
+    /// A message that is refused without ending the connection is skipped.
     pub async fn receive(&mut self) -> Result<PgWireFrontendMessage> {
         loop {
+            let skipped = self.unwanted_bytes.min(self.input.len());
+            self.input.advance(skipped);
+            self.unwanted_bytes -= skipped;
             if let Some((kind, length)) = header(&self.input) {
-                if length > self.message_bytes_max {
-                    let most = self.message_bytes_max;
-                    let problem = Problem::limit(format!("a message is longer than {most} bytes (ingest_bytes_max)"));
-                    return Err(problem.hint("send many rows with COPY").fatal());
-                }
-                // pgwire would replace the bad bytes, and so store what the client never sent.
-                let has_text = b"QP".contains(&kind);
-                let body = self.input.get(5..1 + length).filter(|_| has_text).unwrap_or_default();
-                if body.split(|byte| *byte == 0).take(2).any(|text| str::from_utf8(text).is_err()) {
-                    return Err(Problem::not_utf8().fatal());
+                self.kind = kind;
+                if let Err(problem) = self.check(length) {
+                    self.unwanted_bytes = 1 + length;
+                    return Err(if b"QPB".contains(&kind) { problem } else { problem.fatal() });
                 }
                 if let Some(message) = PgWireFrontendMessage::decode(&mut self.input, &self.context)? {
                     return Ok(message);
@@ -67,6 +71,17 @@ impl Wire {
                 timeout(self.patience, self.read()).await.map_err(stalled)??;
             }
         }
+    }
+
+    fn check(&self, length: usize) -> Result<()> {
+        if length > self.message_bytes_max {
+            let message = format!("a message is longer than {} bytes (ingest_bytes_max)", self.message_bytes_max);
+            return Err(Problem::limit(message).hint("send many rows with COPY, in smaller pieces"));
+        }
+        // pgwire would replace the bad bytes, and so store what the client never sent.
+        let body = self.input.get(5..1 + length).filter(|_| b"QP".contains(&self.kind)).unwrap_or_default();
+        let is_utf8 = body.split(|byte| *byte == 0).take(2).all(|text| str::from_utf8(text).is_ok());
+        if is_utf8 { Ok(()) } else { Err(Problem::not_utf8()) }
     }
 
     async fn read(&mut self) -> Result<()> {

@@ -75,6 +75,7 @@ fn too_many_clients_and_too_long_a_message_are_refused() {
     let (mut first, mut second) = (bank.client(), bank.client());
     assert_eq!(sqlstate(bank.config().connect(NoTls)), "53300");
     assert_eq!(sqlstate(second.simple_query(&format!("SELECT '{}'", "x".repeat(10_000)))), "54000");
+    assert_eq!(rows(&mut second, "SELECT 1"), ["1"]);
     drop(second);
     until("there is room again", || bank.config().connect(NoTls).is_ok());
     let held: Vec<_> = (0..10_000).map(|_| first.prepare("COMMIT").unwrap()).collect();

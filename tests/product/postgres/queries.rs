@@ -56,6 +56,7 @@ fn a_portal_gives_its_rows_in_parts_between_other_statements() {
 fn a_subscription_streams_until_it_is_cancelled() {
     let bank = Bank::open();
     let (mut plain, mut copying, mut writer) = (bank.client(), bank.client(), bank.client());
+    let tokens = [plain.cancel_token(), copying.cancel_token()];
     let mut changes = plain.query_raw("SUBSCRIBE TO total", [0; 0]).unwrap();
     let mut change = || changes.next().unwrap().map(|row| (row.get::<_, i64>("diff"), row.get::<_, i64>("balance")));
     assert_eq!(change(), Some((1, 150)));
@@ -64,11 +65,13 @@ fn a_subscription_streams_until_it_is_cancelled() {
     both.sort();
     assert_eq!(both, [Some((-1, 150)), Some((1, 151))]);
 
-    let token = copying.cancel_token();
+    tokens[0].cancel_query(NoTls).unwrap();
+    assert_eq!(sqlstate(changes.next()), "57014");
+
     let (mut lines, mut line) = (copying.copy_out("COPY (SUBSCRIBE TO total) TO STDOUT CSV").unwrap(), String::new());
     lines.read_line(&mut line).unwrap();
     assert!(line.ends_with(",1,151,3\n"), "{line}");
-    token.cancel_query(NoTls).unwrap();
+    tokens[1].cancel_query(NoTls).unwrap();
     assert!(lines.read_to_string(&mut line).is_err());
     drop(lines);
     assert_eq!(rows(&mut copying, "SELECT 1"), ["1"]);
@@ -101,5 +104,26 @@ fn the_catalog_lists_what_is_defined_now() {
     let columns = "SELECT column_name, data_type, is_nullable, numeric_scale FROM information_schema.columns
                    WHERE table_name = 'it''s ''''odd\"' ORDER BY ordinal_position";
     assert_eq!(rows(&mut client, columns), ["price|numeric|NO|2", "tags|ARRAY|YES|NULL"]);
+    let keys = "SELECT key_column_usage.column_name, constraint_type FROM information_schema.table_constraints t
+                JOIN information_schema.key_column_usage USING (constraint_name) WHERE t.table_name = 'notes'";
+    assert_eq!(rows(&mut client, keys), ["id|PRIMARY KEY"]);
     assert!(client.query_one("SELECT version()", &[]).unwrap().get::<_, &str>("version").starts_with("PostgreSQL 15"));
+}
+
+#[test]
+fn a_users_own_names_hide_the_catalogs() {
+    let bank = Bank::open();
+    let script = "CREATE TABLE pg_policy (relacl TEXT[]); CREATE FUNCTION version() RETURNS INT RETURN 7;
+                  INSERT INTO pg_policy VALUES (['a', 'b']);
+                  SELECT version(), current_schema, array_to_string(relacl, '+') FROM pg_policy";
+    assert_eq!(rows(&mut bank.client(), script), ["7|public|a+b"]);
+}
+
+#[test]
+fn a_killed_topology_ends_its_connections() {
+    let bank = Bank::open();
+    let mut client = bank.client();
+    bank.server.json("POST /api/v1/topology/bank/kill/0", "");
+    assert!(client.simple_query("SELECT * FROM accounts").is_err());
+    assert_eq!(sqlstate(bank.config().connect(NoTls)), "3D000");
 }

@@ -56,6 +56,7 @@ fn every_type_goes_both_ways_in_both_formats() {
         let values = [Some(text(shown)), Some(Raw(binary.clone(), Format::Binary)), None];
         let inserted = client.execute("INSERT INTO t VALUES ($1), ($2), ($3)", &[&values[0], &values[1], &values[2]]);
         assert_eq!(inserted.unwrap_or_else(|error| panic!("{line}: {error:?}")), 3);
+        client.batch_execute(&format!("INSERT INTO t VALUES ('{shown}')")).unwrap();
         for format in ["text", "csv", "binary"] {
             let mut data = Vec::new();
             client.copy_out(&format!("COPY t TO STDOUT (FORMAT {format})")).unwrap().read_to_end(&mut data).unwrap();
@@ -65,14 +66,14 @@ fn every_type_goes_both_ways_in_both_formats() {
             copy.finish().unwrap_or_else(|error| panic!("{line} as {format}: {error:?}"));
         }
         let select = "SELECT v FROM t ORDER BY v IS NULL";
-        assert_eq!(rows(&mut client, select), [shown, shown, "NULL"], "{of}");
+        assert_eq!(rows(&mut client, select), [shown, shown, shown, "NULL"], "{of}");
         let given: Vec<_> = client
             .query(select, &[])
             .unwrap()
             .iter()
             .map(|row| row.get::<_, Option<Raw>>(0).map(|raw| raw.0))
             .collect();
-        assert_eq!(given, [Some(binary.clone()), Some(binary), None], "{line}");
+        assert_eq!(given, [vec![Some(binary); 3], vec![None]].concat(), "{line}");
     }
 }
 
@@ -96,6 +97,8 @@ fn a_parameter_is_taken_exactly_or_refused() {
     for (bound, count) in [("1.009", 1), ("1.01", 0), ("1.00999999999999999", 1), ("-1E+10", 1)] {
         assert_eq!(client.execute("SELECT * FROM t WHERE price > $1", &[&text(bound)]).unwrap(), count, "{bound}");
     }
+    assert_eq!(rows(&mut client, "SELECT '90'::INTERVAL"), ["00:01:30"]);
+    assert_eq!(sqlstate(client.simple_query(r"SELECT '\xzz'::BYTEA")), "22P02");
     let by_id = "SELECT * FROM accounts WHERE id = $1";
     assert_eq!(sqlstate(client.query(by_id, &[&text("one")])), "22P02");
     assert_eq!(sqlstate(client.query(by_id, &[&text("4000000000")])), "22003");

@@ -94,6 +94,11 @@ public class WithJdbc {
         expect("101", stock(other));
         connection.commit();
         expect("1", stock(other));
+        statement.setFetchSize(1);
+        ResultSet changes = statement.executeQuery("SUBSCRIBE TO stock");
+        expect(true, changes.next());
+        other.createStatement().execute("DELETE FROM items");
+        expect(true, changes.next() && changes.getLong("txid") > 0);
         statement.setQueryTimeout(1);
         statement.setFetchSize(0);
         try {

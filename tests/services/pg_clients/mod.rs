@@ -34,8 +34,10 @@ fn psql_describes_copies_and_queries() {
         Shop::open(&[("session.psql", include_str!("session.psql")), ("items.csv", "a,b,c\n1,2,\"ink, blue\"\n")]);
     let ended = shop.run("psql", &["-X", "--echo-all", "-v", "ON_ERROR_STOP=1", "-f", "session.psql", &shop.url()]);
     insta::assert_snapshot!(ended.succeeds());
-    // Its columns differ from one psql to the next.
-    assert!(shop.run("psql", &["-XAtl", &shop.url()]).succeeds().starts_with("shop|tine|UTF8|"));
+    // Their later columns differ from one psql to the next.
+    for (command, start) in [("\\l", "shop|tine|UTF8|"), ("\\du", "tine|Superuser"), ("\\df+", "public|price_of|")] {
+        assert!(shop.run("psql", &["-XAtc", command, &shop.url()]).succeeds().starts_with(start), "{command}");
+    }
 }
 
 #[test]

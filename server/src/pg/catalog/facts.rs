@@ -1,6 +1,5 @@
 //! What is defined, as SQL: lists for `relations.sql` to read, and look-ups by OID.
 
-use sqlparser::ast::Value;
 use tine_engine::{Column, Described, Kind, Topology};
 
 use crate::pg::values::{TYPES, modifier, postgres_type, size_of};
@@ -41,7 +40,7 @@ pub(super) fn list(columns: &str, rows: impl IntoIterator<Item = String>) -> Str
     let rows: Vec<String> = rows.into_iter().map(|row| format!("({row})")).collect();
     let column = |(position, column): (usize, &str)| {
         let (name, of) = column.split_once(' ').unwrap_or_default();
-        let value = if rows.is_empty() { Value::Null.to_string() } else { format!("column{}", position + 1) };
+        let value = if rows.is_empty() { "NULL".into() } else { format!("column{}", position + 1) };
         format!("CAST({value} AS {of}) AS {name}")
     };
     let columns = columns.split(", ").enumerate().map(column).collect::<Vec<_>>().join(", ");
@@ -177,9 +176,14 @@ impl Facts {
 
     pub fn functions(&self) -> String {
         let rows = self.functions.iter().map(|it| {
-            format!("{}, {}, '{}'", oid_of(it), literal(&it.name), if it.kind == Kind::Drpc { 'p' } else { 'f' })
+            let kind = if it.kind == Kind::Drpc { 'p' } else { 'f' };
+            format!("{}, {}, '{kind}', {}", oid_of(it), literal(&it.name), literal(&it.text))
         });
-        list("oid BIGINT, name TEXT, kind TEXT", rows)
+        list("oid BIGINT, name TEXT, kind TEXT, definition TEXT", rows)
+    }
+
+    pub fn has_function(&self, name: &str) -> bool {
+        self.functions.iter().any(|it| it.kind == Kind::Function && it.name == name)
     }
 
     pub fn oid_named(&self, name: &str) -> Option<u64> {

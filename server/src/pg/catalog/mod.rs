@@ -36,12 +36,18 @@ pub(super) struct Catalog {
     service: Arc<Service>,
     topology: Arc<Topology>,
     settings: Arc<Values>,
+    pid: i32,
 }
 
 impl Catalog {
     pub fn new(connection: &Connection) -> Self {
-        let Connection { service, topology, settings, .. } = connection;
-        Self { service: service.clone(), topology: topology.clone(), settings: settings.now.clone() }
+        let Connection { service, topology, settings, interrupts, .. } = connection;
+        Self {
+            service: service.clone(),
+            topology: topology.clone(),
+            settings: settings.now.clone(),
+            pid: interrupts.key_data().pid,
+        }
     }
 
     /// None if the statement needs nothing of PostgreSQL's.
@@ -53,9 +59,9 @@ impl Catalog {
         let Some(mut statement) = SIGNS.iter().any(|sign| lower.contains(sign)).then(|| parse(sql)).flatten() else {
             return Ok(None);
         };
-        let facts = Facts::of(&self.topology);
-        let Some(mut named) = rewrite::rewrite(&mut statement, self, &facts)? else {
-            return Ok(lower.contains("pg_catalog.").then(|| statement.to_string()));
+        let (facts, is_qualified) = (Facts::of(&self.topology), lower.contains("pg_catalog."));
+        let Some(mut named) = rewrite::rewrite(&mut statement, self, &facts, is_qualified)? else {
+            return Ok(is_qualified.then(|| statement.to_string()));
         };
         let mut queries = Vec::new();
         for (name, query) in RELATIONS.iter().rev() {

@@ -46,7 +46,7 @@ pg_attribute AS
 SELECT relation AS attrelid, number::SMALLINT AS attnum, name AS attname, type_oid AS atttypid, size AS attlen,
     modifier::INT AS atttypmod, not_null AS attnotnull, default_text IS NOT NULL AS atthasdef, false AS attisdropped,
     0 AS attcollation, '' AS attidentity, '' AS attgenerated, 'p' AS attstorage, '' AS attcompression,
-    -1 AS attstattarget, NULL::TEXT AS attacl
+    -1 AS attstattarget, NULL::TEXT AS attacl, NULL::TEXT AS attfdwoptions
 FROM tine_pg_columns
 
 pg_attrdef AS
@@ -69,7 +69,19 @@ pg_description AS
 SELECT 0 AS objoid, 0 AS classoid, 0 AS objsubid, '' AS description WHERE false
 
 pg_proc AS
-SELECT oid, name AS proname, 2200 AS pronamespace, 10 AS proowner, kind AS prokind FROM tine_pg_functions
+SELECT oid, name AS proname, 2200 AS pronamespace, 10 AS proowner, kind AS prokind, 14 AS prolang,
+    definition AS prosrc, 's' AS provolatile, 's' AS proparallel, false AS prosecdef, false AS proleakproof,
+    0 AS prorettype, NULL::TEXT AS proacl
+FROM tine_pg_functions
+
+pg_language AS
+SELECT 14 AS oid, 'sql' AS lanname
+
+pg_foreign_server AS
+SELECT 1 AS oid, 'connector' AS srvname
+
+pg_foreign_table AS
+SELECT oid AS ftrelid, 1 AS ftserver FROM tine_pg_relations WHERE kind = 'f'
 
 pg_tables AS
 SELECT 'public' AS schemaname, name AS tablename, 'tine' AS tableowner, has_index AS hasindexes
@@ -109,3 +121,13 @@ SELECT catalog AS table_catalog, 'public' AS table_schema, r.name AS table_name,
 FROM tine_pg_columns c JOIN tine_pg_relations r ON r.oid = c.relation JOIN tine_pg_types t ON t.oid = c.type_oid,
     tine_pg_session
 WHERE kind <> 'i'
+
+information_schema_table_constraints AS
+SELECT 'public' AS constraint_schema, conname AS constraint_name, 'public' AS table_schema, r.name AS table_name,
+    'PRIMARY KEY' AS constraint_type
+FROM pg_constraint JOIN tine_pg_relations r ON r.oid = conrelid
+
+information_schema_key_column_usage AS
+SELECT 'public' AS constraint_schema, conname AS constraint_name, 'public' AS table_schema, r.name AS table_name,
+    c.name AS column_name, number::INT AS ordinal_position
+FROM pg_constraint k JOIN tine_pg_relations r ON r.oid = conrelid JOIN tine_pg_columns c ON c.relation = k.oid

@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 
 use sqlparser::ast::{
-    Expr, Function, FunctionArguments, Ident, ObjectName, Query, Select, SelectItem, SetExpr, Statement, TableFactor,
-    TableWithJoins, Value, VisitMut, VisitorMut,
+    AccessExpr, Expr, Function, FunctionArguments, Ident, ObjectName, Query, Select, SelectItem, SetExpr, Statement,
+    TableAlias, TableFactor, TableWithJoins, Value, VisitMut, VisitorMut,
 };
 use sqlparser::tokenizer::Token;
 
@@ -15,14 +15,13 @@ use crate::pg::settings::{self, VERSION};
 use crate::pg::values::TYPES;
 
 /// Relations about things that Tine does not have.
-const EMPTY: [&str; 15] = [
+const EMPTY: [&str; 14] = [
     "pg_auth_members",
     "pg_collation",
     "pg_depend",
     "pg_enum",
     "pg_event_trigger",
     "pg_extension",
-    "pg_foreign_table",
     "pg_inherits",
     "pg_partitioned_table",
     "pg_policy",
@@ -61,8 +60,14 @@ pub(super) fn plain_tokens(mut tokens: &[Token]) -> Vec<Token> {
 }
 
 /// Gives the catalog's relations that the statement reads, or None if there was nothing to rewrite.
-pub(super) fn rewrite(statement: &mut Statement, catalog: &Catalog, facts: &Facts) -> Result<Option<Vec<String>>> {
-    let mut rewriter = Rewriter { catalog, facts, relations: Vec::new(), has_changed: false, expanded: None };
+pub(super) fn rewrite(
+    statement: &mut Statement,
+    catalog: &Catalog,
+    facts: &Facts,
+    is_qualified: bool,
+) -> Result<Option<Vec<String>>> {
+    let mut rewriter =
+        Rewriter { catalog, facts, relations: Vec::new(), has_changed: false, is_qualified, expanded: None };
     match statement.visit(&mut rewriter) {
         ControlFlow::Break(problem) => Err(problem),
         ControlFlow::Continue(()) => {
@@ -86,13 +91,18 @@ struct Rewriter<'a> {
     facts: &'a Facts,
     relations: Vec<String>,
     has_changed: bool,
+    /// The statement said `pg_catalog.`, as psql's do.
+    is_qualified: bool,
     /// The array that the SELECT in hand passes to `_pg_expandarray`.
     expanded: Option<String>,
 }
 
 /// Whether it has no rows, whatever else it says. An aggregate would have one.
-fn is_empty(select: &Select) -> bool {
-    let is_empty = |from: &TableWithJoins| matches!(&from.relation, TableFactor::Table { name, .. } if EMPTY.contains(&&*name_of(name)));
+fn is_empty(select: &Select, facts: &Facts) -> bool {
+    let is_empty = |from: &TableWithJoins| {
+        let TableFactor::Table { name, .. } = &from.relation else { return false };
+        EMPTY.contains(&&*name_of(name)) && facts.oid_named(&name_of(name)).is_none()
+    };
     let counts = select.projection.iter().any(|item| item.to_string().to_lowercase().contains("count("));
     select.from.iter().any(is_empty) && !counts
 }
@@ -112,14 +122,14 @@ impl VisitorMut for Rewriter<'_> {
     type Break = Problem;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Problem> {
-        if matches!(&*query.body, SetExpr::Select(select) if is_empty(select)) {
+        if matches!(&*query.body, SetExpr::Select(select) if is_empty(select, self.facts)) {
             query.order_by = None;
         }
         ControlFlow::Continue(())
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Problem> {
-        let is_empty = is_empty(select);
+        let is_empty = is_empty(select, self.facts);
         for item in &mut select.projection {
             if let SelectItem::UnnamedExpr(expr) = item
                 && (is_empty || !matches!(expr, Expr::CompoundIdentifier(_)))
@@ -151,8 +161,12 @@ impl VisitorMut for Rewriter<'_> {
         ControlFlow::Continue(())
     }
 
-    fn pre_visit_relation(&mut self, relation: &mut ObjectName) -> ControlFlow<Problem> {
-        let name = name_of(relation);
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Problem> {
+        let TableFactor::Table { name, alias, .. } = factor else { return ControlFlow::Continue(()) };
+        let name = name_of(name);
+        if let Some(short) = name.strip_prefix("information_schema_") {
+            alias.get_or_insert(TableAlias { explicit: true, name: short.into(), columns: Vec::new(), at: None });
+        }
         if RELATIONS.iter().any(|(known, _)| *known == name) && self.facts.oid_named(&name).is_none() {
             self.relations.push(name);
         }
@@ -163,7 +177,8 @@ impl VisitorMut for Rewriter<'_> {
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Problem> {
         if let Expr::Function(Function { name, args, .. }) = expr
             && name_of(name) == "array_to_string"
-            && ["reloptions", "attfdwoptions", "datacl", "nspacl", "relacl"]
+            && self.is_qualified
+            && ["reloptions", "attfdwoptions", "ftoptions", "proacl", "datacl", "nspacl", "relacl"]
                 .iter()
                 .any(|it| args.to_string().contains(it))
         {
@@ -185,6 +200,12 @@ impl VisitorMut for Rewriter<'_> {
             Expr::Identifier(name) if name.to_string().eq_ignore_ascii_case("current_schema") => {
                 self.function("current_schema", &[])
             }
+            Expr::CompoundFieldAccess { root, access_chain }
+                if let (Expr::Nested(row), [AccessExpr::Dot(Expr::Identifier(field))]) =
+                    (&**root, &access_chain[..]) =>
+            {
+                Ok(Some(format!("get_field({row}, {})", literal(&field.value))))
+            }
             Expr::Cast { expr, data_type, .. } => self.cast(expr, &data_type.to_string().to_lowercase()),
             _ => Ok(None),
         };
@@ -201,6 +222,7 @@ impl Rewriter<'_> {
     fn function(&mut self, name: &str, arguments: &[String]) -> Result<Option<String>> {
         let Catalog { topology, settings, .. } = self.catalog;
         Ok(Some(match (name, arguments) {
+            _ if self.facts.has_function(name) => return Ok(None),
             ("version", []) => literal(&format!("PostgreSQL {VERSION}")),
             ("current_database" | "current_catalog", []) => literal(topology.name()),
             ("current_user" | "session_user" | "current_role", []) => literal(settings.get("session_authorization")),
@@ -211,12 +233,20 @@ impl Rewriter<'_> {
                 None if !missing_is_null.is_empty() => NO_TEXT.into(),
                 None => return Err(Problem::new("42704", format!("unrecognized configuration parameter {name}"))),
             },
+            ("pg_backend_pid", []) => format!("CAST({} AS INT)", self.catalog.pid),
             ("pg_is_in_recovery", []) => "false".into(),
             ("pg_table_is_visible" | "pg_type_is_visible" | "pg_function_is_visible", [_])
             | ("has_table_privilege" | "has_schema_privilege" | "has_database_privilege", _) => "true".into(),
             ("pg_get_userbyid", [_]) => "'tine'".into(),
             ("pg_encoding_to_char", [_]) => "'UTF8'".into(),
-            ("obj_description" | "col_description" | "shobj_description" | "pg_get_partkeydef", _)
+            (
+                "obj_description"
+                | "col_description"
+                | "shobj_description"
+                | "pg_get_partkeydef"
+                | "pg_get_function_sqlbody",
+                _,
+            )
             | ("pg_size_pretty" | "pg_table_size" | "pg_relation_size" | "pg_database_size", _) => NO_TEXT.into(),
             ("pg_get_expr", [expr, ..]) => expr.clone(),
             ("format_type", [oid, modifier]) => {

@@ -9,7 +9,6 @@ use arrow::array::{
     ArrayRef, ArrowPrimitiveType, AsArray, BinaryArray, BooleanArray, ListArray, PrimitiveArray, StringViewArray,
 };
 use arrow::buffer::OffsetBuffer;
-use arrow::compute::kernels::cast_utils::parse_interval_month_day_nano;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{
     DataType, Date32Type, Field, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type, IntervalMonthDayNano,
@@ -19,6 +18,7 @@ use bytes::Buf;
 use pgwire::api::Type;
 use pgwire::types::FromSqlText;
 use pgwire::types::format::FormatOptions;
+use tine_engine::{parse_array, parse_interval};
 
 use super::{EPOCH_DAYS, EPOCH_US, element_of, numeric};
 use crate::pg::problem::{Problem, Result};
@@ -93,7 +93,7 @@ fn from_text(values: Values, of: &Type) -> Result<ArrayRef> {
             Ok(Arc::new(each::<BinaryArray, _>(values, read)?))
         }
         Type::INTERVAL => {
-            let read = |value| interval(utf8(value)?).ok_or_else(|| invalid_text(of, value));
+            let read = |value| parse_interval(utf8(value)?).ok_or_else(|| invalid_text(of, value));
             Ok(Arc::new(each::<PrimitiveArray<IntervalMonthDayNanoType>, _>(values, read)?))
         }
         Type::DATE | Type::TIME | Type::TIMESTAMP => texts(values, |value| utf8(value).map(without_offset)),
@@ -122,19 +122,6 @@ fn without_offset(text: &str) -> &str {
     let is_offset = |start: &usize| text[start + 1..].bytes().all(|byte| byte.is_ascii_digit() || byte == b':');
     let start = text[after_date..].rfind(['+', '-']).map(|start| after_date + start).filter(is_offset);
     text[..start.unwrap_or(text.len())].trim_end()
-}
-
-/// Arrow reads `1 day 2 hours`, but not `1 day 02:00:00`.
-fn interval(text: &str) -> Option<IntervalMonthDayNano> {
-    let spelt_out = |word: &str| {
-        let sign = if word.starts_with('-') { "-" } else { "" };
-        let parts = word.trim_start_matches(['-', '+']).splitn(3, ':').zip(["hours", "minutes", "seconds"]);
-        match word.contains(':') {
-            true => parts.map(|(count, unit)| format!("{sign}{count} {unit} ")).collect(),
-            false => format!("{} ", word.trim_start_matches('+')),
-        }
-    };
-    parse_interval_month_day_nano(text.split_whitespace().map(spelt_out).collect::<String>().trim_end()).ok()
 }
 
 fn fixed<T: ArrowPrimitiveType, const N: usize>(
@@ -206,14 +193,9 @@ fn several_dimensions() -> Problem {
 }
 
 fn text_list<'a>(value: &[u8], of: &Type) -> Result<Elements<'a>> {
-    let text = utf8(value)?.trim();
-    match text.strip_prefix('{') {
-        Some(rest) if rest.trim_start().starts_with('{') => Err(several_dimensions()),
-        Some(_) => Vec::<Option<String>>::from_sql_text(&Type::TEXT, text.as_bytes(), &FormatOptions::default())
-            .map(|list| list.into_iter().map(|element| element.map(|text| text.into_bytes().into())).collect())
-            .map_err(|_| invalid_text(of, value)),
-        None => Err(invalid_text(of, value)),
-    }
+    let invalid = || if value.starts_with(b"{{") { several_dimensions() } else { invalid_text(of, value) };
+    let elements = parse_array(utf8(value)?).ok_or_else(invalid)?;
+    Ok(elements.into_iter().map(|element| element.map(|text| text.into_bytes().into())).collect())
 }
 
 fn binary_list<'a>(value: &'a [u8], of: &Type) -> Result<Elements<'a>> {
