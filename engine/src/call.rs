@@ -1,10 +1,10 @@
 //! Plans that run once on a snapshot: DRPC functions, compiled once and called often, and ad hoc queries.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
+use arrow::array::{Array, ArrayRef, AsArray, Int32Array, Int64Array, StringViewArray};
 use arrow::datatypes::DataType;
 use parking_lot::Mutex;
 use tine_planner::plan::Order;
@@ -41,12 +41,25 @@ pub(crate) struct Function {
     columns: Arc<[Column]>,
     order: Vec<Order>,
     topology: Mutex<(tine_runtime::Topology, NodeId)>,
-    /// Copies of its bolts that no call is using.
-    idle: Mutex<Vec<Inline>>,
+    /// Copies of its bolts that no call is using. A thread keeps to one shelf, so they stay in its core's cache.
+    idle: [Shelf; SHELVES],
     workspace: Workspace,
     pub relations: Vec<String>,
     /// Its last run was not quick.
     is_slow: AtomicBool,
+}
+
+const SHELVES: usize = 16;
+
+#[derive(Default)]
+#[repr(align(64))]
+struct Shelf(Mutex<Vec<Inline>>);
+
+thread_local! {
+    static SHELF: usize = {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        THREADS.fetch_add(1, Relaxed) % SHELVES
+    };
 }
 
 /// Gives `attempt` a short time, and `None` if that is not enough. Nothing that it did can have had an effect.
@@ -93,7 +106,7 @@ impl Function {
             columns: query.columns.clone().into(),
             order: query.order.clone(),
             topology: Mutex::new(wire(catalog, options, name, query, |wiring, output| (wiring.topology, output))?),
-            idle: Mutex::default(),
+            idle: Default::default(),
             workspace: topology.workspace(),
             relations: query.plan.relations().map(Into::into).collect(),
             is_slow: false.into(),
@@ -119,7 +132,8 @@ impl Function {
     ) -> Result<()> {
         let mut transaction = Transaction::new(snapshot.txid(), clock_us, snapshot, arguments, self.workspace.clone());
         transaction.stop = stop.clone();
-        let idle = self.idle.lock().pop();
+        let shelf = &self.idle[SHELF.with(|shelf| *shelf)].0;
+        let idle = shelf.lock().pop();
         let (mut bolts, began) = (idle.map_or_else(|| self.instantiate(), Ok)?, Instant::now());
         let outcome = bolts.run(&transaction, None, None, emit);
         let is_slow = began.elapsed() > QUICK / 2;
@@ -128,7 +142,7 @@ impl Function {
             self.is_slow.store(is_slow, Relaxed);
         }
         let rejects = outcome?;
-        self.idle.lock().push(bolts);
+        shelf.lock().push(bolts);
         match rejects.into_iter().next() {
             Some(reject) if reject.raw == "()" => Err(Error::Failed(reject.reason)),
             Some(reject) => Err(Error::Failed(format!("{}, in the row {}", reject.reason, reject.raw))),
@@ -155,6 +169,12 @@ impl Function {
             Arguments::Values([]) if count == 1 && self.parameters[0].name == "args" => vec![text("")],
             Arguments::Values(values) => values.to_vec(),
             Arguments::Text(whole) if count == 1 && self.parameters[0].data_type.is_string() => vec![text(whole)],
+            Arguments::Text(whole)
+                if count == 1
+                    && let Some(number) = integer(whole, &self.parameters[0].data_type) =>
+            {
+                vec![number]
+            }
             Arguments::Text(whole) => pieces(whole, count).into_iter().map(text).collect(),
             Arguments::Each(texts) if texts.len() == count => texts.iter().map(|each| text(each)).collect(),
             Arguments::Each(texts) => return self.bind(Arguments::Text(&texts.join(" "))),
@@ -184,6 +204,15 @@ impl Function {
             .zip(&self.parameters)
             .map(|(value, own)| bound_argument(value, &own.data_type, &own.name))
             .collect()
+    }
+}
+
+/// The usual key, without the cost of a cast.
+fn integer(text: &str, of: &DataType) -> Option<ArrayRef> {
+    match of {
+        DataType::Int32 => Some(Arc::new(Int32Array::from_value(text.parse().ok()?, 1))),
+        DataType::Int64 => Some(Arc::new(Int64Array::from_value(text.parse().ok()?, 1))),
+        _ => None,
     }
 }
 

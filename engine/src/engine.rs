@@ -114,6 +114,10 @@ impl Engine {
         }
         let topologies = self.topologies.read();
         let all = || topologies.values().filter(|topology| topology.has(kind, name));
+        let mut every = all();
+        if let (Some(only), None) = (every.next(), every.next()) {
+            return Ok(only.clone());
+        }
         let has_living = all().any(|topology| topology.status() != Status::Killed);
         let mut having = all().filter(|topology| !has_living || topology.status() != Status::Killed);
         match (having.next(), having.next()) {

@@ -7,7 +7,7 @@ use arrow::array::{
     Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringViewArray, UInt32Array, new_empty_array,
 };
 use arrow::compute::{SortColumn, SortOptions, lexsort_to_indices};
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field, Int64Type, Schema};
 use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, DurationFormat, FormatOptions};
 use tine_planner::Column;
@@ -139,7 +139,7 @@ impl Rows {
 
     /// Storm's DRPC result: a JSON array with an array for each row.
     pub fn to_json_arrays(&self) -> String {
-        let (writers, mut json) = (self.writers(Style::Json), String::new());
+        let (writers, mut json) = (self.writers(Style::Json), String::with_capacity(64));
         enclose(&mut json, "[]", 0..self.len, |row, json| {
             enclose(json, "[]", &writers, |write, json| write(row, json))
         });
@@ -193,6 +193,7 @@ fn writer(array: &dyn Array, style: Style) -> Writer<'_> {
             array.as_struct().columns().iter().map(|field| writer(field, Style::Json)).collect(),
         ),
         DataType::Utf8View if is_json => Box::new(|row, out| quote(array.as_string_view().value(row), out)),
+        DataType::Int64 => Box::new(|row, out| _ = write!(out, "{}", array.as_primitive::<Int64Type>().value(row))),
         of => {
             let options = FormatOptions::new()
                 .with_timestamp_format(Some(if is_json { "%Y-%m-%dT%H:%M:%S%.f" } else { "%Y-%m-%d %H:%M:%S%.f" }))

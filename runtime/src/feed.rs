@@ -21,6 +21,8 @@ use crate::{Error, Reject, Settings, Transaction, Waker};
 
 /// One being read, one being finished, and one being committed.
 const UNCOMMITTED_MAX: usize = 3;
+/// A txid that is read this fast costs mostly its commit. The next one waits for that, and gathers more meanwhile.
+const TRICKLE: Duration = Duration::from_micros(250);
 
 pub(crate) struct Feed {
     pub ledger: Ledger,
@@ -65,6 +67,7 @@ pub(crate) struct Pending {
     pub transaction: Arc<Transaction>,
     pub opened: Instant,
     is_cut: bool,
+    is_trickle: bool,
     exchanged_at_cut: usize,
     pub unsealed: usize,
     pub positions: PositionEdits,
@@ -133,7 +136,8 @@ impl Feed {
     }
 
     fn open(&self, line: &mut Line, txid: Txid) -> Result<Work, Error> {
-        if !matches!(line.phase, Phase::Running) || line.pending.len() >= UNCOMMITTED_MAX {
+        let follows_a_trickle = line.pending.back().is_some_and(|last| last.is_trickle);
+        if !matches!(line.phase, Phase::Running) || line.pending.len() >= UNCOMMITTED_MAX || follows_a_trickle {
             return Ok(Work::Wait(None));
         }
         let split = line.spouts.next_split(&self.waker)?;
@@ -154,6 +158,7 @@ impl Feed {
             transaction: transaction.clone(),
             opened: Instant::now(),
             is_cut: false,
+            is_trickle: false,
             exchanged_at_cut: 0,
             unsealed: self.seals_per_txid,
             positions: Vec::new(),
@@ -180,6 +185,7 @@ impl Feed {
         transaction.spouts.get_or_init(|| batches);
         if let Some(pending) = line.find(transaction.txid) {
             (pending.is_cut, pending.positions) = (true, positions);
+            pending.is_trickle = pending.opened.elapsed() < TRICKLE;
             pending.exchanged_at_cut = transaction.exchanged_bytes.load(Relaxed);
         }
         Ok(Work::Finish(transaction))

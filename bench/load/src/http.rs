@@ -1,16 +1,18 @@
 use std::fmt::Write;
+use std::sync::LazyLock;
 
 use bytes::BytesMut;
-use memchr::memmem::find;
+use memchr::memmem::{Finder, find};
 
 use crate::{Result, Work, expect, value_of};
 
 /// The body, once all of it has come.
 fn body(answer: &[u8]) -> Result<Option<&[u8]>> {
     const LENGTH: &[u8] = b"content-length: ";
-    let Some(end) = find(answer, b"\r\n\r\n") else { return Ok(None) };
+    static FINDERS: LazyLock<[Finder; 2]> = LazyLock::new(|| [Finder::new(b"\r\n\r\n"), Finder::new(LENGTH)]);
+    let Some(end) = FINDERS[0].find(answer) else { return Ok(None) };
     expect(answer.starts_with(b"HTTP/1.1 200"), answer)?;
-    let digits = &answer[find(answer, LENGTH).ok_or("an answer has no length")? + LENGTH.len()..];
+    let digits = &answer[FINDERS[1].find(answer).ok_or("an answer has no length")? + LENGTH.len()..];
     let length =
         digits.iter().take_while(|byte| byte.is_ascii_digit()).fold(0, |n, digit| n * 10 + usize::from(digit - b'0'));
     Ok(answer[end + 4..].get(..length))

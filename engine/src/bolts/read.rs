@@ -11,7 +11,7 @@ use tine_state::{Key, Keyed, Snapshot, Txid};
 use super::{CHUNK_ROWS, Emitter};
 use crate::catalog::Entry;
 use crate::layout::{Layout, row_of};
-use crate::row::Codec;
+use crate::row::{Codec, Encoded};
 use crate::wiring::column_types;
 
 const SPLIT_BYTES: u64 = 1 << 20;
@@ -145,20 +145,25 @@ pub fn lookup(scan: Scan, inputs: &[DataType], probe: Probe) -> Result<impl Bolt
     let (stored_rest, input_rest) =
         (Codec::new(&types, bound.iter().map(|pair| pair.0))?, Codec::new(inputs, bound.iter().map(|pair| pair.1))?);
     let mut found = Emitter::new(layout.decoder(&types, &wanted)?);
+    let mut sought: [Encoded; 3] = Default::default();
+    let mut parents: Vec<u32> = Vec::new();
     let mut check = layout.decoder(&types, &wanted)?;
 
     Ok(super::stateless::each(move |batch, out| {
         let mut reader = out.transaction().snapshot.reader(layout.state);
-        let [keys, prefixes, rests] = [&key, &prefix, &input_rest].map(|codec| codec.encode(&batch.columns, batch.len));
-        let (keys, prefixes, rests) = (keys?, prefixes?, rests?);
+        for (codec, encoded) in [&key, &prefix, &input_rest].into_iter().zip(&mut sought) {
+            codec.encode_into(&batch.columns, batch.len, &[], encoded)?;
+        }
+        let [keys, prefixes, rests] = &sought;
         let nulls: Vec<_> =
             input_keys.iter().filter(|_| !nulls_match).filter_map(|&key| batch.columns[key].logical_nulls()).collect();
-        let mut parents: Vec<u32> = Vec::new();
         let mut emit = |found: &mut Emitter<3>, parents: &mut Vec<u32>| {
-            let (stored, parents) = (found.take()?, std::mem::take(parents));
+            let mut joined = found.take()?;
             let is_each_once = parents.iter().copied().eq(0..batch.len as u32);
-            let inputs = if is_each_once { batch.clone() } else { batch.take(&UInt32Array::from(parents))? };
-            out.emit(stored.with_columns([inputs.columns, stored.columns.clone()].concat()))
+            let inputs = if is_each_once { batch.clone() } else { batch.take(&UInt32Array::from(parents.clone()))? };
+            parents.clear();
+            joined.columns.splice(..0, inputs.columns);
+            out.emit(joined)
         };
         for row in 0..batch.len {
             let mut matched = false;

@@ -54,7 +54,11 @@ pub fn project(
 ) -> Result<impl Bolt + use<>, Failure> {
     let evaluators =
         exprs.iter().zip(types).map(|(expr, of)| Evaluator::new(expr, inputs, of)).collect::<Result<Vec<_>, _>>()?;
+    let picked: Option<Vec<usize>> = exprs.iter().map(Expr::as_column).collect();
     Ok(each(move |batch, out| {
+        if let Some(columns) = &picked {
+            return out.emit(batch.project(columns));
+        }
         let transaction = out.transaction();
         let attempt = |rows: &Batch| {
             Ok(rows.with_columns(
