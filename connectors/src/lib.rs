@@ -14,8 +14,13 @@ mod input;
 mod options;
 mod pipe;
 mod position;
+mod service;
+mod sink;
 mod source;
+mod stdout;
 
 pub use decoder::Decoder;
 pub use error::{Error, SpecError};
-pub use source::{Source, SourceColumn, SourceSpec, check_sink};
+pub use service::{Fault, Retry, Secrets, Warn};
+pub use sink::{Gathering, Marker, Piece, Pieces, Publisher, Sink, SinkSpec};
+pub use source::{Source, SourceColumn, SourceSpec};

@@ -1,12 +1,13 @@
 //! The names of the options, and how their values are spelt.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::SpecError;
 
-struct Known {
-    /// The first is the name that the code and the messages use.
+pub struct Known {
+    /// The first is the name that the code and the messages use. One that ends in `*` stands for all that begin so.
     names: &'static [&'static str],
     /// The connectors or formats that take it; empty means all of them.
     scopes: &'static [&'static str],
@@ -16,9 +17,21 @@ const fn known(names: &'static [&'static str], scopes: &'static [&'static str]) 
     Known { names, scopes }
 }
 
+/// One of a connector's own options.
+pub const fn own(names: &'static [&'static str]) -> Known {
+    known(names, &[])
+}
+
+impl Known {
+    fn is(&self, key: &str) -> bool {
+        self.names.iter().any(|name| name.strip_suffix('*').map_or(*name == key, |start| key.starts_with(start)))
+    }
+}
+
 const KNOWN: &[Known] = &[
     known(&["connector"], &[]),
     known(&["format"], &[]),
+    known(&["primary_key"], &["sink"]),
     known(&["on_error"], &[]),
     known(&["scan.watermark.idle-timeout", "idle_timeout"], &[]),
     known(&["scan.watermark.max-future", "max_future"], &[]),
@@ -52,6 +65,7 @@ struct Given<'a> {
     /// As the user spelt it.
     key: &'a str,
     value: &'a str,
+    is_read: Cell<bool>,
 }
 
 /// A definition's options, all of them known, looked up by their first names.
@@ -59,18 +73,26 @@ pub struct Options<'a>(Vec<Given<'a>>);
 
 impl<'a> Options<'a> {
     pub fn new(options: &'a BTreeMap<String, String>) -> Result<Self, SpecError> {
-        let mut all = Self(Vec::new());
+        Self::with(options, &[])
+    }
+
+    /// A connector's `own` options come before any others of the same names.
+    pub fn with(options: &'a BTreeMap<String, String>, own: &'static [Known]) -> Result<Self, SpecError> {
+        let (mut all, tables) = (Self(Vec::new()), || own.iter().chain(KNOWN));
         for (key, value) in options {
-            let Some(known) = KNOWN.iter().find(|known| known.names.contains(&key.as_str())) else {
-                let names: Vec<_> = KNOWN.iter().flat_map(|known| known.names).copied().collect();
-                let firsts: Vec<_> = KNOWN.iter().map(|known| known.names[0]).collect();
+            let Some(known) = tables().find(|known| known.is(key)) else {
+                let names: Vec<_> = tables().flat_map(|known| known.names).copied().collect();
+                let firsts: Vec<_> =
+                    if own.is_empty() { KNOWN } else { own }.iter().map(|known| known.names[0]).collect();
                 let is_near = crate::error::nearest(key, names.iter().copied()).is_some();
                 return Err(SpecError::unknown(key, "option", key, if is_near { &names } else { &firsts }));
             };
-            if let Some(other) = all.find(known.names[0]) {
+            if let Some(other) =
+                all.0.iter().find(|other| std::ptr::eq(other.known, known) && known.names.contains(&&**key))
+            {
                 return Err(SpecError::new(key, format!("'{key}' and '{}' are the same option", other.key)));
             }
-            all.0.push(Given { known, key, value });
+            all.0.push(Given { known, key, value, is_read: Cell::new(["connector", "primary_key"].contains(&&**key)) });
         }
         Ok(all)
     }
@@ -85,9 +107,25 @@ impl<'a> Options<'a> {
         Err(SpecError::new(key, message).hint(format!("it belongs to '{}'", known.scopes.join("', '"))))
     }
 
+    /// Refuses the options that nothing has asked for, since they would have no effect on `what`.
+    pub fn refuse_unread(&self, what: &str) -> Result<(), SpecError> {
+        let unread = self.0.iter().find(|given| !given.is_read.get());
+        unread.map_or(Ok(()), |Given { key, .. }| {
+            Err(SpecError::new(key, format!("option '{key}' does not apply to {what}")))
+        })
+    }
+
     fn find(&self, name: &str) -> Option<&Given<'a>> {
-        debug_assert!(KNOWN.iter().any(|known| known.names[0] == name), "{name} is not an option's first name");
-        self.0.iter().find(|given| given.known.names[0] == name)
+        self.0.iter().find(|given| given.known.names[0] == name).inspect(|given| given.is_read.set(true))
+    }
+
+    /// The options that `name`, which ends in `*`, stands for, each less that beginning.
+    pub fn family(&self, name: &str) -> Vec<(&'a str, &'a str)> {
+        let members =
+            self.0.iter().filter(|given| given.known.names[0] == name).inspect(|given| given.is_read.set(true));
+        members
+            .map(|given| (given.key.strip_prefix(name.trim_end_matches('*')).unwrap_or(given.key), given.value))
+            .collect()
     }
 
     pub fn text(&self, name: &str) -> Option<&'a str> {

@@ -15,6 +15,7 @@ const NAME_CHARS_MAX: usize = 200;
 /// One state folder, or none, and the topologies in it.
 pub struct Engine {
     store: Store,
+    is_durable: bool,
     options: Options,
     topologies: RwLock<BTreeMap<String, Arc<Topology>>>,
 }
@@ -48,20 +49,22 @@ impl Engine {
 
     /// An engine that starts from nothing and keeps nothing.
     pub fn scratch(options: Options) -> Self {
-        Self::new(Store::scratch(), Options { drain: true, ..options })
+        Self { is_durable: false, ..Self::new(Store::scratch(), Options { drain: true, ..options }) }
     }
 
     fn new(store: Store, options: Options) -> Self {
         store.limit_resident_bytes(options.memory_bytes / 8);
-        Self { store, options, topologies: RwLock::default() }
+        Self { store, is_durable: true, options, topologies: RwLock::default() }
     }
 
     /// The topology of this name, which is empty if it is new.
     pub fn topology(&self, name: &str) -> Result<Arc<Topology>> {
         let mut topologies = self.topologies.write();
         if !topologies.contains_key(name) {
-            topologies
-                .insert(name.into(), Arc::new(Topology::open(name, self.store.ledger(name), self.options.clone())?));
+            topologies.insert(
+                name.into(),
+                Arc::new(Topology::open(name, self.store.ledger(name), self.is_durable, self.options.clone())?),
+            );
         }
         Ok(topologies[name].clone())
     }

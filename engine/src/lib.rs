@@ -25,6 +25,7 @@ mod evaluate;
 mod layout;
 mod options;
 mod presenter;
+mod publishing;
 mod rejects;
 mod row;
 mod rows;

@@ -85,6 +85,11 @@ impl Options {
         }
     }
 
+    pub(crate) fn warn(&self) -> tine_connectors::Warn {
+        let listener = self.listener.clone();
+        Arc::new(move |warning| listener(Event::Warning(&warning)))
+    }
+
     pub(crate) fn bolt_bytes_max(&self) -> usize {
         (self.memory_bytes / 6) as usize / self.workers
     }

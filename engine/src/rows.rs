@@ -3,9 +3,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringViewArray, UInt32Array, new_empty_array,
-};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringViewArray, new_empty_array};
 use arrow::compute::{SortColumn, SortOptions, lexsort_to_indices};
 use arrow::datatypes::{DataType, Field, Int64Type, Schema};
 use arrow::error::ArrowError;
@@ -34,19 +32,12 @@ type Writer<'a> = Box<dyn Fn(usize, &mut String) + 'a>;
 
 impl Rows {
     /// Repeats each row by its weight, sorts, and drops any columns beyond `columns`.
-    pub(crate) fn gather(columns: Arc<[Column]>, mut batches: Vec<Batch>, order: &[Order]) -> Result<Self, ArrowError> {
-        for batch in batches.iter_mut().filter(|batch| batch.weights.is_some()) {
-            *batch = batch.take(
-                &(0..batch.len)
-                    .flat_map(|row| (0..batch.weight(row)).map(move |_| row as u32))
-                    .collect::<UInt32Array>(),
-            )?;
-        }
+    pub(crate) fn gather(columns: Arc<[Column]>, batches: Vec<Batch>, order: &[Order]) -> Result<Self, ArrowError> {
         if batches.is_empty() {
             let arrays = columns.iter().map(|column| new_empty_array(&column.data_type)).collect();
             return Ok(Self { columns, arrays, len: 0 });
         }
-        let mut all = Batch::concat(batches)?;
+        let mut all = Batch::concat(batches)?.repeated()?;
         if all.len > 1 && !order.is_empty() {
             let by = |order: &Order| SortColumn {
                 values: all.columns[order.column].clone(),
@@ -123,10 +114,8 @@ impl Rows {
     }
 
     pub fn to_record_batch(&self) -> Result<RecordBatch, ArrowError> {
-        let fields: Vec<Field> =
-            self.columns.iter().map(|column| Field::new(&column.name, column.data_type.clone(), true)).collect();
         RecordBatch::try_new_with_options(
-            Arc::new(Schema::new(fields)),
+            schema(&self.columns),
             self.arrays.clone(),
             &RecordBatchOptions::new().with_row_count(Some(self.len)),
         )
@@ -150,6 +139,11 @@ impl Rows {
     pub fn json_objects(&self) -> Writer<'_> {
         object(self.columns.iter().map(|column| column.name.as_str()), self.writers(Style::Json))
     }
+}
+
+pub(crate) fn schema(columns: &[Column]) -> Arc<Schema> {
+    let fields = columns.iter().map(|column| Field::new(&column.name, column.data_type.clone(), true));
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
 fn enclose<T>(out: &mut String, brackets: &str, items: impl IntoIterator<Item = T>, write: impl Fn(T, &mut String)) {

@@ -1,8 +1,8 @@
 //! From a definition to its connector.
 
-use tine_connectors::{Decoder, Source, SourceColumn, SourceSpec, SpecError};
+use tine_connectors::{Decoder, Secrets, Sink, SinkSpec, Source, SourceColumn, SourceSpec, SpecError};
 use tine_planner::plan::Op;
-use tine_planner::{Feed, Options, Relation, resolve_secrets};
+use tine_planner::{Body, Definition, Feed, Options, Relation, resolve_secrets};
 use tine_runtime::Positions;
 use tine_state::{Snapshot, StateId};
 
@@ -26,14 +26,16 @@ fn spec_error(SpecError { subject, message, hint }: SpecError, options: &Options
 }
 
 /// Secrets are read from the environment each time, and are never stored.
-fn resolved(options: &Options) -> Result<Options> {
-    let secret = |name: &str| {
-        std::env::var(name).map_err(|_| tine_planner::Error::new(format!("the environment variable {name} is not set")))
+fn resolved(options: &Options) -> Result<(Options, Secrets)> {
+    let mut secrets = Secrets::default();
+    let mut secret = |name: &str| {
+        let unset = |_| tine_planner::Error::new(format!("the environment variable {name} is not set"));
+        std::env::var(name).map_err(unset).inspect(|value| secrets.0.push((value.clone(), format!("${{env:{name}}}"))))
     };
-    options
-        .iter()
-        .map(|(key, value)| Ok((key.clone(), resolve_secrets(value, secret).map_err(|error| error.about(key))?)))
-        .collect()
+    let resolve = |(key, value): (&String, &String)| {
+        Ok((key.clone(), resolve_secrets(value, &mut secret).map_err(|error| error.about(key))?))
+    };
+    Ok((options.iter().map(resolve).collect::<Result<_>>()?, secrets))
 }
 
 /// The feed's connector, unless it is a table that statements write.
@@ -62,16 +64,29 @@ fn spec(name: &str, feed: &Feed) -> Result<SourceSpec> {
         not_null: input.not_null,
         metadata: input.metadata.clone(),
     };
+    let (options, secrets) = resolved(&feed.options)?;
     Ok(SourceSpec {
         name: name.into(),
-        options: resolved(&feed.options)?,
+        options,
+        secrets,
         shown_path: feed.options.get("path").map(|path| shown(path)),
         columns: feed.columns.iter().map(column).collect(),
     })
 }
 
-pub(crate) fn check_sink(options: &Options) -> Result<()> {
-    tine_connectors::check_sink(&resolved(options)?).map_err(|error| spec_error(error, options))
+/// The definition's sink, if it is one that publishes.
+pub(crate) fn sink(definition: &Definition) -> Result<Option<Sink>> {
+    let Body::Sink { relation, options: given } = &definition.body else { return Ok(None) };
+    let (options, secrets) = resolved(given)?;
+    let spec = SinkSpec {
+        name: definition.name.clone(),
+        options,
+        secrets,
+        schema: crate::rows::schema(&relation.columns),
+        key: relation.traits.unique.clone(),
+        is_append_only: relation.traits.append_only,
+    };
+    Sink::new(spec).map_err(|error| spec_error(error, given))
 }
 
 pub(crate) fn read_positions(snapshot: &Snapshot, state: StateId) -> Result<Positions> {

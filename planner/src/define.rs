@@ -67,11 +67,15 @@ impl Planner<'_> {
         Ok(match &*create.body {
             CreateBody::Table(table) => Body::Relation(self.table(&create.name, table, binder)?),
             CreateBody::MaterializedView { columns, query, on_close } => {
-                Body::Relation(self.view(binder.renamed_query(query, columns)?, *on_close, false)?)
+                Body::Relation(self.view(binder.renamed_query(query, columns)?, *on_close, false, None)?)
             }
             CreateBody::View { columns, query } => self.expanded(binder.renamed_query(query, columns)?)?,
             CreateBody::Sink { query, on_close, options } => {
-                Body::Sink { relation: self.view(binder.query(query)?, *on_close, false)?, options: options.clone() }
+                let key = options.get("primary_key").map(|names| names.split(',').map(str::trim).collect::<Vec<_>>());
+                Body::Sink {
+                    relation: self.view(binder.query(query)?, *on_close, false, key.as_deref())?,
+                    options: options.clone(),
+                }
             }
             CreateBody::Drpc { parameters, query } => self.drpc(binder, parameters, |binder| binder.query(query))?,
             CreateBody::Pipeline(pipeline) => match create.kind() {
@@ -79,7 +83,7 @@ impl Planner<'_> {
                     self.drpc(binder, &[("args".into(), ast::DataType::Text)], |binder| binder.pipeline(pipeline))?
                 }
                 Kind::View => self.expanded(binder.pipeline(pipeline)?)?,
-                _ => Body::Relation(self.view(binder.pipeline(pipeline)?, false, true)?),
+                _ => Body::Relation(self.view(binder.pipeline(pipeline)?, false, true, None)?),
             },
             CreateBody::Macro { parameters, returns, body } => {
                 let inputs = Table::of(&typed_columns(binder, parameters)?).bare_schema()?;
@@ -104,13 +108,17 @@ impl Planner<'_> {
         Ok(Body::Expanded { columns: self.lower(&mut Lowerer::new(self.catalog, Mode::Call), plan)?.0 })
     }
 
-    fn view(&self, plan: LogicalPlan, on_close: bool, emits_touched: bool) -> Result<Relation> {
+    /// With a `key`, it has one row for each value of those columns.
+    fn view(&self, plan: LogicalPlan, on_close: bool, emits_touched: bool, key: Option<&[&str]>) -> Result<Relation> {
         let mut lowerer = Lowerer::new(self.catalog, Mode::View);
         lowerer.emits_touched = emits_touched;
         let (columns, rows) = self.lower(&mut lowerer, plan)?;
         let mut rows = lowerer.pick(&rows, 0..columns.len());
         if on_close {
             rows = lowerer.close_windows(&rows)?;
+        }
+        if let Some(key) = key {
+            rows = lowerer.one_for_each(&rows, key.iter().map(|name| position(&columns, name)).collect::<Result<_>>()?);
         }
         let mut traits = rows.traits.clone();
         traits.times.retain(|(_, role)| !matches!(role, TimeRole::Sealed { mark: Mark::Local(_), .. }));

@@ -60,6 +60,15 @@ impl Batch {
         (0..self.len).map(|row| self.weight(row))
     }
 
+    /// Each row as many times as its weight's size, with no weights.
+    pub fn repeated(self) -> Result<Self, ArrowError> {
+        if self.weights.iter().flatten().all(|weight| weight.abs() == 1) {
+            return Ok(Self::new(self.columns, self.len));
+        }
+        let rows = self.each_weight().zip(0..).flat_map(|(weight, row)| (0..weight.abs()).map(move |_| row));
+        Self::new(self.columns.clone(), self.len).take(&UInt32Array::from_iter_values(rows))
+    }
+
     /// Slices of at most `rows` rows.
     pub fn chunks(self, rows: usize) -> impl Iterator<Item = Self> {
         (0..self.len).step_by(rows).map(move |start| self.slice(start, rows.min(self.len - start)))

@@ -10,7 +10,7 @@ use tine_state::{Ledger, Txid};
 use crate::error::guard;
 use crate::feed::{Feed, Line, Phase};
 use crate::spout_set::SpoutSet;
-use crate::{Backlog, Clock, Error, Observer, Readings, Topology, committer, graph, system_clock, worker};
+use crate::{Backlog, Clock, Error, Failure, Observer, Readings, Topology, committer, graph, system_clock, worker};
 
 #[derive(Clone)]
 pub struct Settings {
@@ -139,6 +139,16 @@ impl Executor {
     pub fn readings(&self) -> Readings {
         let (nodes, line) = (self.feed.meters.read(), self.feed.line.lock());
         Readings { nodes, spouts: line.spouts.readings(), commits: line.commits, commit_time: line.commit_time }
+    }
+
+    /// A function that stops the topology, from outside, for a failure of the component `name`.
+    pub fn alarm(&self, name: String) -> impl FnOnce(Failure) + Send + use<> {
+        let feed = Arc::downgrade(&self.feed);
+        move |failure| {
+            if let Some(feed) = feed.upgrade() {
+                feed.enter(Phase::Failed(Error::blame(&name, failure)));
+            }
+        }
     }
 
     pub fn has_stopped(&self) -> bool {

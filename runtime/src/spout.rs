@@ -26,6 +26,14 @@ pub trait Spout: Send {
         None
     }
 
+    /// From now on, it may say [`Next::Dry`] only once it has given all that is available now.
+    fn look_again(&mut self) {}
+
+    /// Whether it may be left unread while a table that it is looked up in loads.
+    fn can_wait(&self) -> bool {
+        true
+    }
+
     /// Ends a txid. Other workers may still be reading its splits; this may wait for them.
     fn cut(&mut self, txid: Txid) -> Result<Cut, Failure>;
 
@@ -51,6 +59,8 @@ pub enum Next {
     Full,
     /// Nothing for now. Ask again after this long, or else when the waker is called.
     Dry(Option<Duration>),
+    /// There is more, or may be, but it has not arrived. The waker will be called.
+    Pending,
     Ended,
 }
 

@@ -20,6 +20,9 @@ struct Slot {
     ended: bool,
     /// It has run dry since the last call to `look_again`.
     caught_up: bool,
+    has_run_dry: bool,
+    /// It leads, and its first input is still on its way.
+    is_loading: bool,
 }
 
 pub(crate) struct Turn {
@@ -50,6 +53,8 @@ impl SpoutSet {
             retry_at: None,
             ended: false,
             caught_up: false,
+            has_run_dry: false,
+            is_loading: false,
         };
         Self { slots: spouts.map(slot).collect(), splits: 0, newly_ended: false }
     }
@@ -59,13 +64,15 @@ impl SpoutSet {
         let now = Instant::now();
         let largest = self.slots.iter().filter_map(|slot| slot.spec.spout.backlog().total_bytes).max().unwrap_or(0);
         loop {
+            let is_loading = self.slots.iter().any(|slot| slot.is_loading);
             let ready = self
                 .slots
                 .iter_mut()
-                .filter(|slot| !slot.ended && !slot.resting && slot.retry_at.is_none_or(|at| at <= now));
+                .filter(|slot| !slot.ended && !slot.resting && slot.retry_at.is_none_or(|at| at <= now))
+                .filter(|slot| !is_loading || slot.spec.leads || !slot.spec.spout.can_wait());
             let next = ready.min_by(|a, b| b.spec.leads.cmp(&a.spec.leads).then(a.turn.total_cmp(&b.turn)));
             let Some(slot) = next else { break };
-            slot.retry_at = None;
+            (slot.retry_at, slot.is_loading) = (None, false);
             match guard(&slot.name, || slot.spec.spout.next_split(waker))? {
                 Next::Split(split) => {
                     let total = slot.spec.spout.backlog().total_bytes.unwrap_or(largest);
@@ -81,7 +88,9 @@ impl SpoutSet {
                         break;
                     }
                 }
+                Next::Pending => (slot.resting, slot.is_loading) = (true, slot.spec.leads && !slot.has_run_dry),
                 Next::Dry(retry) => {
+                    slot.has_run_dry = true;
                     (slot.resting, slot.caught_up, slot.retry_at) = (true, true, retry.map(|after| now + after))
                 }
                 Next::Ended => (slot.ended, self.newly_ended) = (true, true),
@@ -135,6 +144,7 @@ impl SpoutSet {
     pub fn look_again(&mut self) {
         for slot in &mut self.slots {
             (slot.caught_up, slot.resting, slot.retry_at) = (false, false, None);
+            slot.spec.spout.look_again();
         }
     }
 

@@ -16,5 +16,6 @@ mod remote_routes;
 mod repl;
 mod reruns;
 mod serving;
+mod sinks;
 mod state;
 mod text;

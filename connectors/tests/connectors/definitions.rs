@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use tine_connectors::{Source, SpecError, check_sink};
+use tine_connectors::{Source, SpecError};
 
 use crate::harness::*;
 
@@ -25,11 +25,11 @@ fn mistakes_point_at_their_option_and_suggest_a_fix() {
         (&[("timestamp_format", "yyyy-MM-dd")], "timestamp_format", "%d/%m/%Y"),
     ];
     for (options, subject, words) in cases {
-        let error = define(options).unwrap_err();
+        let error = define(options).err().unwrap();
         assert_eq!(error.subject.as_deref(), Some(subject));
         assert_says(format!("{error} {:?}", error.hint), words);
     }
-    let error = Source::new(spec(&[("@filename", TEXT)], &[("connector", "file"), ("path", "x.txt")])).unwrap_err();
+    let error = Source::new(spec(&[("@filename", TEXT)], &[("connector", "file"), ("path", "x.txt")])).err().unwrap();
     assert_says(error.hint.unwrap(), "did you mean 'file_name'?");
 }
 
@@ -48,10 +48,4 @@ fn the_signature_covers_decoding_and_nothing_else() {
     assert_eq!(signature(&[("path", "y"), ("format", "CSV"), ("follow", "true"), ("header", "TRUE")]), "csv");
     assert_eq!(signature(&[("csv.field-delimiter", ";")]), "csv delimiter=';'");
     assert_eq!(signature(&[("timestamp_unit", "seconds")]), "csv timestamp_unit='s'");
-}
-
-#[test]
-fn the_only_sink_is_blackhole() {
-    assert_eq!(check_sink(&spec(&[], &[("connector", "blackhole")]).options), Ok(()));
-    assert_says(check_sink(&spec(&[], &[("connector", "blackhol")]).options).unwrap_err().hint.unwrap(), "'blackhole'");
 }

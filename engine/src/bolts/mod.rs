@@ -8,6 +8,7 @@ pub mod aggregate;
 pub mod as_of;
 pub mod join;
 pub mod keying;
+pub mod log;
 pub mod order;
 pub mod over;
 mod overlay;

@@ -131,12 +131,20 @@ impl<'a> Draft<'a> {
         if create.is_some_and(|create| !create.backfill) {
             self.without_backfill.insert(id);
         }
-        self.catalog.insert(Entry {
-            id,
-            layout: kept.and_then(|kept| kept.layout.clone()),
-            positions,
-            definition: Arc::new(definition),
-        });
+        let earlier_outbox = existing.as_ref().and_then(|old| old.outbox);
+        let outbox =
+            sources::sink(&definition)?.map(|_| earlier_outbox.unwrap_or([2, 3].map(|it| state_id(id, ROWS_NODE, it))));
+        let has_same_far_side = |old: &&Arc<Entry>| match (&old.definition.body, &definition.body) {
+            (Body::Sink { options: old, .. }, Body::Sink { options: new, .. }) => old == new,
+            _ => old.positions == positions,
+        };
+        let identity = match existing.as_ref().filter(has_same_far_side) {
+            Some(old) => old.identity.clone(),
+            None if positions.is_none() && outbox.is_none() => String::new(),
+            None => format!("{:016x}", getrandom::u64().map_err(|error| Error::new(error.to_string()))?),
+        };
+        let layout = kept.and_then(|kept| kept.layout.clone());
+        self.catalog.insert(Entry { positions, outbox, identity, ..Entry::new(id, definition, layout) });
         Ok(())
     }
 
@@ -167,9 +175,6 @@ impl<'a> Draft<'a> {
             ))
             .about(system)
             .into());
-        }
-        if let Body::Sink { options, .. } = &definition.body {
-            sources::check_sink(options)?;
         }
         let Some(relation) = definition.relation() else { return Ok(()) };
         relation.feed.as_ref().map(|feed| sources::connector(name, feed)).transpose()?;
@@ -278,6 +283,11 @@ fn has_same_state(old: &Definition, new: &Definition) -> Result<bool> {
             relation.columns.clone(),
         )))
     };
+    if let (Body::Sink { relation: old_rows, .. }, Body::Sink { relation: new_rows, .. }) = (&old.body, &new.body) {
+        return Ok(
+            old_rows == new_rows && sources::sink(old).is_ok_and(|old| old.is_some()) == sources::sink(new)?.is_some()
+        );
+    }
     let fed = signature(new)?;
     Ok(old.kind == new.kind && (old.body == new.body || (fed.is_some() && signature(old).is_ok_and(|old| old == fed))))
 }

@@ -92,7 +92,7 @@ impl Catalog {
                     reads: vec![(Kind::Table, relation.clone())],
                     body,
                 };
-                self.insert(Entry { id, definition: Arc::new(definition), layout, positions: None });
+                self.insert(Entry::new(id, definition, layout));
             }
             used.extend(self.layout_for(&relation, &columns).map(|layout| layout.state));
         }

@@ -39,6 +39,12 @@ pub(crate) struct Entry {
     pub layout: Option<Layout>,
     /// How far its connector has read. This outlives changes to the definition.
     pub positions: Option<StateId>,
+    /// A sink's log, and the record of what it has published. These outlive such changes too.
+    #[serde(default)]
+    pub outbox: Option<[StateId; 2]>,
+    /// What its connector goes by at the far side, such as in the name of a marker. Random.
+    #[serde(default)]
+    pub identity: String,
 }
 
 pub(crate) fn state_id(entry: u64, node: usize, number: usize) -> StateId {
@@ -46,6 +52,10 @@ pub(crate) fn state_id(entry: u64, node: usize, number: usize) -> StateId {
 }
 
 impl Entry {
+    fn new(id: u64, definition: Definition, layout: Option<Layout>) -> Self {
+        Self { id, definition: Arc::new(definition), layout, positions: None, outbox: None, identity: String::new() }
+    }
+
     pub fn name(&self) -> &str {
         &self.definition.name
     }
@@ -55,9 +65,14 @@ impl Entry {
         self.name().contains('#')
     }
 
-    /// Where its changes are logged, if they are.
+    /// Where its changes are logged, if it has subscribers.
     pub fn log(&self) -> StateId {
         state_id(self.id, ROWS_NODE, 2)
+    }
+
+    /// Whether its outbox is its own, and not that of the sink that it replaced.
+    pub fn is_first_of_outbox(&self) -> bool {
+        self.outbox.is_some_and(|[log, _]| log.0 >> ENTRY_SHIFT == self.id)
     }
 
     pub fn connector(&self) -> Result<Option<tine_connectors::Source>> {
@@ -139,7 +154,7 @@ impl Catalog {
         let mut catalog = self.clone();
         let (id, width) = (catalog.next_id, definition.columns().len());
         let layout = Layout::weighted(state_id(id, ROWS_NODE, 0), (0..width).collect(), width);
-        catalog.insert(Entry { id, definition: Arc::new(definition), layout: Some(layout), positions: None });
+        catalog.insert(Entry::new(id, definition, Some(layout)));
         let entry = catalog.entries[&id].clone();
         (catalog, entry)
     }
@@ -186,7 +201,10 @@ impl Catalog {
         let owner = state.0 >> ENTRY_SHIFT;
         owner == 0
             || self.entries.contains_key(&owner)
-            || self.entries.values().any(|entry| entry.positions == Some(state))
+            || self
+                .entries
+                .values()
+                .any(|entry| entry.positions == Some(state) || entry.outbox.is_some_and(|own| own.contains(&state)))
     }
 
     pub fn has_same_entries(&self, other: &Self) -> bool {

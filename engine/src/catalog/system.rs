@@ -47,7 +47,7 @@ fn table(name: &str, columns: &[&str], types: Vec<DataType>, order: Order, layou
         feed: None,
     });
     let definition = Definition { name: name.into(), kind: Kind::Table, text: String::new(), reads: Vec::new(), body };
-    Arc::new(Entry { id: 0, definition: Arc::new(definition), layout, positions: None })
+    Arc::new(Entry::new(0, definition, layout))
 }
 
 /// An operator that keeps state: whose it is, what it does, and its states.

@@ -18,7 +18,7 @@ use super::query::stored_rows;
 use super::records::{self, Record};
 use crate::catalog::{Catalog, Draft, Entry};
 use crate::wiring::{Open, Purpose, Wiring};
-use crate::{Error, Event, Options, Result, rejects, sources};
+use crate::{Error, Event, Options, Result, change_log, rejects, sources};
 
 /// Keeps the rejects of a fill aside, since it may yet be abandoned.
 struct Gathering(Arc<Mutex<Vec<Reject>>>);
@@ -77,8 +77,11 @@ impl Topology {
             return Ok(());
         }
         self.rewire(|| {
+            check_outboxes(&published.catalog, &draft.catalog, &self.ledger.snapshot())?;
             let rejected = self.backfill(&published.catalog, &draft, &options, stop)?;
-            self.commit(&published.catalog, draft.catalog, rejected, done, &options)
+            self.commit(&published.catalog, draft.catalog, rejected, done, &options)?;
+            self.release(&published.catalog);
+            Ok(())
         })
     }
 
@@ -106,6 +109,7 @@ impl Topology {
             if positions.is_empty() {
                 return Ok((Box::new(Idle), None));
             }
+            let source = source.known_as(&entry.identity, options.warn());
             let spout =
                 source.replay(wanted, positions).map_err(|cause| Error::Source { name: entry.name().into(), cause });
             Ok((spout.map_err(|error| unreplayable(error, entry, draft))?, None))
@@ -149,6 +153,20 @@ impl Topology {
         Ok(())
     }
 
+    /// Has the sources of `old` that are now gone remove what they made at the far side.
+    fn release(&self, old: &Catalog) {
+        let (published, warn) = (self.view().0, self.options().warn());
+        for entry in old.entries().filter(|old| published.catalog.entries().all(|new| new.identity != old.identity)) {
+            let released = entry.connector().and_then(|source| {
+                let source = source.map(|source| source.known_as(&entry.identity, warn.clone()));
+                source.map_or(Ok(()), |source| source.release().map_err(|fault| Error::Other(fault.into())))
+            });
+            if let Err(error) = released {
+                warn(&format!("source {} is gone, but could not tidy up after itself: {error}", entry.name()));
+            }
+        }
+    }
+
     /// Forgets every definition and all state.
     pub fn reset(&self) -> Result<()> {
         self.erase().map(|()| *self.lifecycle.write() = Default::default())
@@ -159,10 +177,31 @@ impl Topology {
         self.dataflow.lock().stop_reading(self)?;
         let mut published = self.published.write();
         self.ledger.purge()?;
-        *published = Arc::new(Catalog::default().into());
+        let old = std::mem::replace(&mut *published, Arc::new(Catalog::default().into()));
+        drop(published);
+        self.release(&old.catalog);
         self.commits.send_replace(());
         Ok(())
     }
+}
+
+/// A sink that takes over a log must be able to publish what is still in it.
+fn check_outboxes(old: &Catalog, new: &Catalog, snapshot: &Snapshot) -> Result<()> {
+    for (entry, [log, _]) in old.entries().filter_map(|entry| Some((entry, entry.outbox?))) {
+        let heir = new.entries().find(|heir| heir.outbox == entry.outbox);
+        if heir.is_some_and(|heir| heir.definition.columns() != entry.definition.columns())
+            && !change_log::sizes(snapshot.reader(log), 0, 1)?.is_empty()
+        {
+            let error = format!(
+                "sink \"{}\" has changes that it could not publish yet, so its columns cannot change",
+                entry.name()
+            );
+            return Err(tine_planner::Error::new(error)
+                .hint("wait for the far side, or discard them with DROP SINK")
+                .into());
+        }
+    }
+    Ok(())
 }
 
 /// A source or view that is rebuilt meets the same bad rows again.

@@ -6,19 +6,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tine_runtime::{Backlog, Cut, Executor, Failure, Goal, Next, Settings, Spout, Stop, Waker};
-use tine_state::{Snapshot, StateId, Txid};
+use tine_state::{StateId, Txid};
 
 use super::observer::{Live, Watched};
 use super::queue::Queue;
-use super::subscription::{change_columns, change_rows, subscribed, watchable};
+use super::sinks::{self, Sinks};
+use super::subscription::{LOG_BYTES_MAX, change_columns, change_rows, subscribed, watchable};
 use super::{Status, Topology};
-use crate::catalog::{Catalog, Entry};
-use crate::change_log::LogWriter;
+use crate::catalog::Entry;
 use crate::wiring::{Purpose, Step, Wiring};
 use crate::{Error, Event, Options, Result, sources};
 
 /// How often a wait looks up to report progress and to notice an interrupt.
-const GLANCE: Duration = Duration::from_millis(50);
+pub(super) const GLANCE: Duration = Duration::from_millis(50);
 
 /// Whoever starts or stops the executor holds this.
 #[derive(Default)]
@@ -39,6 +39,8 @@ pub(super) enum Current {
 }
 
 pub(crate) struct Running {
+    /// Before the executor, so that a full log has let go of its commits by the time that it is dropped.
+    pub sinks: Sinks,
     pub executor: Executor,
     pub queue: Arc<Queue>,
     /// The relations that take rows from the queue.
@@ -67,7 +69,10 @@ impl Dataflow {
     fn start(&mut self, topology: &Topology) -> Result<Running> {
         let ((published, snapshot), options) = (topology.view(), topology.options());
         let (catalog, queue, mut tables) = (&published.catalog, Arc::<Queue>::default(), HashSet::new());
-        let watched = self.watched(catalog, &snapshot)?;
+        let printed =
+            self.printed.iter().collect::<HashSet<_>>().into_iter().filter_map(|view| watchable(catalog, view).ok());
+        let watched: Vec<_> = printed.map(|entry| Watched { entry: entry.clone(), changes: Arc::default() }).collect();
+        let (logged, outboxes) = (subscribed(catalog, &snapshot).collect::<Vec<_>>(), sinks::open(catalog, &snapshot)?);
         let open = &mut |entry: &Entry, wanted: &[bool]| -> Result<(Box<dyn Spout>, Option<StateId>)> {
             match entry.connector()?.filter(|source| !source.is_pushed()).zip(entry.positions) {
                 None => {
@@ -75,49 +80,53 @@ impl Dataflow {
                     Ok((Box::new(queue.spout(entry.name())), entry.positions))
                 }
                 Some(_) if !self.is_reading => Ok((Box::new(Unopened), None)),
+                Some((source, _)) if source.needs_state() && !topology.is_durable => {
+                    let error = format!(
+                        "source \"{}\" uses up what it reads, and this run would keep none of it",
+                        entry.name()
+                    );
+                    Err(tine_planner::Error::new(error).hint("give it a folder with --state").into())
+                }
                 Some((source, state)) => {
+                    let source = source.known_as(&entry.identity, options.warn());
                     let spout = source.open(wanted, sources::read_positions(&snapshot, state)?);
                     Ok((spout.map_err(|cause| Error::Source { name: entry.name().into(), cause })?, Some(state)))
                 }
             }
         };
         let mut wiring = Wiring::new(catalog, &options, Purpose::Live, open);
-        wiring.relations(&watched.iter().map(|watched| watched.entry.name()).collect::<Vec<_>>())?;
-        for Watched { entry, changes, .. } in &watched {
+        wiring.outboxes = outboxes.iter().map(|(outbox, _)| outbox.clone()).collect();
+        let heard = watched.iter().map(|watched| &watched.entry).chain(logged.iter().copied());
+        wiring.relations(&heard.map(|entry| entry.name()).collect::<Vec<_>>())?;
+        logged.iter().try_for_each(|entry| wiring.subscribed(entry, LOG_BYTES_MAX))?;
+        for Watched { entry, changes } in &watched {
             let changes = changes.clone();
             wiring.watch(entry.name(), move |txid, batch| changes.lock().entry(txid).or_default().push(batch))?;
         }
-        let (nodes, steps) = (wiring.topology, wiring.steps);
+        let (nodes, steps, heeded) = (wiring.topology, wiring.steps, wiring.outboxes);
         let follows_time = catalog
             .entries()
             .filter_map(|entry| entry.definition.relation())
             .any(|relation| relation.plan.nodes.iter().any(|node| node.mark.is_some()));
         let settings = Settings { starts_with_txid: follows_time, announces_end: follows_time, ..options.settings() };
         let (name, commits, listener) = (topology.name.clone(), topology.commits.clone(), options.listener.clone());
-        let observer = Box::new(Live { name, watched, queue: queue.clone(), commits, listener });
+        let observer = Box::new(Live { name, watched, queue: queue.clone(), outboxes: heeded, commits, listener });
         let executor = Executor::start(nodes, topology.ledger.clone(), observer, settings)?;
-        Ok(Running { executor, queue, tables, steps, started_us: (options.clock)() })
-    }
-
-    fn watched(&self, catalog: &Catalog, snapshot: &Snapshot) -> Result<Vec<Watched>> {
-        let logged: HashSet<u64> = subscribed(catalog, snapshot).map(|entry| entry.id).collect();
-        let mut watched = Vec::new();
-        for entry in catalog.entries().filter(|entry| entry.definition.relation().is_some()) {
-            let log = logged.contains(&entry.id).then(|| LogWriter::open(snapshot, entry.log())).transpose()?;
-            let tells_listener = self.printed.iter().any(|view| view == entry.name());
-            if log.is_some() || tells_listener {
-                watched.push(Watched { entry: entry.clone(), changes: Arc::default(), log, tells_listener });
-            }
-        }
-        Ok(watched)
+        let sinks = Sinks::start(outboxes, &executor, &topology.ledger, &options)?;
+        Ok(Running { sinks, executor, queue, tables, steps, started_us: (options.clock)() })
     }
 
     fn stop(&mut self, topology: &Topology) -> Result<()> {
-        let running = topology.running();
-        let stopped = running.as_ref().map_or(Ok(()), |running| running.executor.stop());
-        running.inspect(|running| running.queue.close(None));
+        let stopped = topology.running().map_or(Ok(()), |running| {
+            running.sinks.release_commits();
+            let stopped = running.executor.stop();
+            running.queue.close(None);
+            let closed = running.sinks.close(topology);
+            // A sink may fail on the last of its changes.
+            stopped.map_err(Error::from).and(closed)
+        });
         *topology.current.write() = Current::Stopped;
-        Ok(stopped?)
+        stopped
     }
 
     pub fn stop_reading(&mut self, topology: &Topology) -> Result<()> {
@@ -194,6 +203,8 @@ impl Topology {
         loop {
             let running = self.reading()?;
             wait(&running.executor, goal, &self.options(), stop)?;
+            running.sinks.flush(self.txid(), &self.options(), stop)?;
+            running.executor.failure().map_or(Ok(()), Err)?;
             if !running.executor.has_stopped() || !self.dataflow.lock().is_reading {
                 return Ok(());
             }

@@ -38,7 +38,7 @@ impl Holding {
         Self { bytes: 0, workspace, spool: None }
     }
 
-    fn keep(&mut self, batch: Batch) -> Result<Waiting> {
+    pub fn keep(&mut self, batch: Batch) -> Result<Waiting> {
         self.bytes += batch.bytes() + Self::ARRAY_BYTES * batch.columns.len();
         if self.bytes > self.workspace.bytes_max && self.spool.is_none() {
             self.spool = Some(Arc::new(self.workspace.spool()?));

@@ -11,6 +11,7 @@ mod query;
 mod queue;
 mod records;
 mod report;
+mod sinks;
 mod subscription;
 mod writes;
 
@@ -45,6 +46,7 @@ pub(crate) use writes::Writer;
 pub struct Topology {
     name: String,
     ledger: Ledger,
+    is_durable: bool,
     options: RwLock<Options>,
     /// Held for writing across the commit of a new catalog, so that a reader's snapshot matches its catalog.
     published: RwLock<Arc<Published>>,
@@ -72,13 +74,14 @@ impl From<Catalog> for Published {
 }
 
 impl Topology {
-    pub(crate) fn open(name: &str, ledger: Ledger, mut options: Options) -> Result<Self> {
+    pub(crate) fn open(name: &str, ledger: Ledger, is_durable: bool, mut options: Options) -> Result<Self> {
         let lifecycle = Lifecycle::load(&ledger.snapshot())?;
         options.workers = lifecycle.workers.unwrap_or(options.workers);
         let published = RwLock::new(Arc::new(Catalog::load(&ledger.snapshot())?.into()));
         Ok(Self {
             name: name.into(),
             ledger,
+            is_durable,
             options: RwLock::new(options),
             published,
             dataflow: Mutex::default(),

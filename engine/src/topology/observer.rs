@@ -10,25 +10,23 @@ use tokio::sync::watch;
 
 use super::queue::Queue;
 use super::records;
-use super::subscription::{LOG_BYTES_MAX, change_columns, change_rows};
+use super::subscription::{change_columns, change_rows};
 use crate::catalog::Entry;
-use crate::change_log::LogWriter;
+use crate::publishing::Outbox;
 use crate::{Event, Listener, rejects};
 
-/// A relation whose changes are wanted.
+/// A relation that a script has subscribed to.
 pub(super) struct Watched {
     pub entry: Arc<Entry>,
     /// From the workers, until their txid commits.
     pub changes: Arc<Mutex<BTreeMap<Txid, Vec<Batch>>>>,
-    pub log: Option<LogWriter>,
-    /// A script has subscribed to it.
-    pub tells_listener: bool,
 }
 
 pub(super) struct Live {
     pub name: String,
     pub watched: Vec<Watched>,
     pub queue: Arc<Queue>,
+    pub outboxes: Vec<Arc<Outbox>>,
     pub commits: watch::Sender<()>,
     pub listener: Listener,
 }
@@ -36,27 +34,22 @@ pub(super) struct Live {
 impl Observer for Live {
     fn prepare(&mut self, transaction: &Transaction, rejected: &[Reject], ledger: &Ledger) -> Result<(), Failure> {
         let Transaction { txid, clock_us, .. } = *transaction;
-        for Watched { changes, log, .. } in &mut self.watched {
-            let own = changes.lock().get(&txid).cloned();
-            if let Some((log, own)) = log.as_mut().zip(own) {
-                log.prepare(ledger, txid, &own, LOG_BYTES_MAX)?;
-            }
-        }
         records::prepare(self.queue.take_records(txid), txid, clock_us, ledger)?;
         rejects::prepare(rejected, txid, ledger)
     }
 
     fn committed(&mut self, transaction: &Transaction, rejected: Vec<Reject>) -> Result<(), Failure> {
         rejected.iter().for_each(|reject| (self.listener)(Event::Rejected(reject)));
-        for Watched { entry, changes, tells_listener, .. } in &self.watched {
+        for Watched { entry, changes } in &self.watched {
             let own = changes.lock().remove(&transaction.txid);
-            if let Some(batches) = own.filter(|_| *tells_listener) {
+            if let Some(batches) = own {
                 let rows = change_rows(change_columns(entry.definition.columns()), transaction.txid, batches)?;
                 (self.listener)(Event::Changes { view: entry.name(), rows: &rows, is_snapshot: false });
             }
         }
         self.queue.committed(transaction.txid);
         self.commits.send_replace(());
+        self.outboxes.iter().for_each(|outbox| outbox.committed(transaction.txid));
         Ok(())
     }
 

@@ -10,6 +10,7 @@ use parking_lot::{Condvar, Mutex};
 use tine_runtime::{Backlog, Batch, Cut, Failure, Next, Output, Reject, Split, Spout, Waiting, Waker};
 use tine_state::Txid;
 
+use super::dataflow::GLANCE;
 use super::records::Record;
 use crate::bolts::CHUNK_ROWS;
 use crate::{Error, Result};
@@ -85,9 +86,11 @@ impl Queue {
         Receipt { answer: Some(answer), rows }
     }
 
-    /// Waits until every write so far has been answered.
-    pub fn drain(&self) {
-        self.emptied.wait_while(&mut self.line.lock(), |line| line.unanswered > 0);
+    /// Waits until every write so far has been answered, and calls `nudge` now and then meanwhile.
+    pub fn drain(&self, nudge: impl Fn()) {
+        while self.emptied.wait_while_for(&mut self.line.lock(), |line| line.unanswered > 0, GLANCE).timed_out() {
+            nudge();
+        }
     }
 
     pub fn take_records(&self, txid: Txid) -> Vec<Record> {
@@ -195,6 +198,11 @@ impl Spout for Writes {
         let part = self.queue.line.lock().owed.remove(&self.table)?;
         self.has_input = true;
         Some(Box::new(part))
+    }
+
+    /// Its writers hold up a stop.
+    fn can_wait(&self) -> bool {
+        false
     }
 
     fn cut(&mut self, txid: Txid) -> Result<Cut, Failure> {

@@ -1,5 +1,7 @@
 //! What a topology is doing, and what it defines, for monitors and catalogs.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use tine_planner::plan::Op;
 use tine_planner::{Body, Column, Kind};
@@ -8,6 +10,7 @@ use tine_state::Snapshot;
 
 use super::{Status, Topology};
 use crate::catalog::Entry;
+use crate::publishing::Outbox;
 use crate::wiring::{Step, outline};
 
 /// The counters start from 0 each time that the dataflow does.
@@ -77,7 +80,8 @@ impl Topology {
         let readings = running.as_ref().map(|running| running.executor.readings());
         let outlined = running.is_none().then(|| outline(&published.catalog, &options).ok()).flatten();
         let steps = running.as_ref().map(|running| &running.steps).or(outlined.as_ref().map(|it| &it.steps));
-        let components = steps.map_or_else(Vec::new, |steps| components(steps, readings.as_ref(), &snapshot));
+        let outboxes = running.as_ref().map_or(&[][..], |running| &running.sinks.outboxes);
+        let components = steps.map_or_else(Vec::new, |steps| components(steps, readings.as_ref(), outboxes, &snapshot));
         Report {
             name: self.name.clone(),
             status: self.status(),
@@ -100,7 +104,12 @@ impl Topology {
 }
 
 /// A helper is counted as part of the bolt that it prepares rows for.
-fn components(steps: &[Step], readings: Option<&Readings>, snapshot: &Snapshot) -> Vec<Component> {
+fn components(
+    steps: &[Step],
+    readings: Option<&Readings>,
+    outboxes: &[Arc<Outbox>],
+    snapshot: &Snapshot,
+) -> Vec<Component> {
     let step_of = |id: NodeId| &steps[steps.partition_point(|step| step.id < Some(id))];
     let activity = |step: &Step| readings.zip(step.id).map_or_else(Activity::default, |(all, id)| all.of(id));
     let mut counts = std::collections::HashMap::<&str, usize>::new();
@@ -127,6 +136,7 @@ fn components(steps: &[Step], readings: Option<&Readings>, snapshot: &Snapshot) 
             })
             .collect();
         inputs.dedup();
+        let sink = outboxes.iter().find(|it| step.is_sink && it.entry.name() == step.owner).map(|it| it.health());
         Component {
             id: ids[&step.id].clone(),
             owner: step.owner.clone(),
@@ -140,13 +150,15 @@ fn components(steps: &[Step], readings: Option<&Readings>, snapshot: &Snapshot) 
             busy_ns: total(|it| it.busy_ns),
             busiest_ns: total(|it| it.busiest_ns),
             state_bytes: step.state_ids.iter().map(|&state| snapshot.usage(state).bytes).sum(),
-            lag_bytes: spout.and_then(|(backlog, _)| Some(backlog.total_bytes?.saturating_sub(backlog.read_bytes))),
+            lag_bytes: spout
+                .and_then(|(backlog, _)| Some(backlog.total_bytes?.saturating_sub(backlog.read_bytes)))
+                .or(sink.as_ref().map(|(bytes, _)| *bytes as u64)),
             lag_records: spout.and_then(|(_, health)| health.lag_records),
             watermark_us: (step.is_spout || step.marks_time)
                 .then(|| watermark(&step.owner))
                 .flatten()
                 .filter(|time| (i64::MIN + 1..crate::bolts::watermark::END_OF_TIME).contains(time)),
-            trouble: spout.and_then(|(_, health)| health.trouble.clone()),
+            trouble: spout.and_then(|(_, health)| health.trouble.clone()).or(sink.and_then(|(_, trouble)| trouble)),
         }
     };
     steps.iter().filter(|step| !step.is_helper).map(component).collect()

@@ -116,9 +116,7 @@ impl Topology {
 
 /// The relations whose changes are logged for subscribers.
 pub(super) fn subscribed<'a>(catalog: &'a Catalog, snapshot: &Snapshot) -> impl Iterator<Item = &'a Arc<Entry>> {
-    catalog.entries().filter(|entry| {
-        entry.definition.kind != tine_planner::Kind::Sink && whole_after(snapshot, entry.log()).is_some()
-    })
+    catalog.entries().filter(|entry| entry.outbox.is_none() && whole_after(snapshot, entry.log()).is_some())
 }
 
 pub(crate) fn watchable<'a>(catalog: &'a Catalog, view: &str) -> Result<&'a Arc<Entry>> {

@@ -52,7 +52,10 @@ impl Topology {
     /// Holds off other writes, once those before have committed.
     pub(crate) fn alone(&self) -> RwLockWriteGuard<'_, ()> {
         let alone = self.writing.write();
-        self.running().inspect(|running| running.queue.drain());
+        if let Some(running) = self.running() {
+            // A write must not wait for a sink's outage while everything else waits for it.
+            running.queue.drain(|| running.sinks.overfill());
+        }
         alone
     }
 
@@ -81,6 +84,7 @@ impl Topology {
 
 impl Running {
     fn take(&self, request: Request, rows: usize) -> Result<Receipt> {
+        self.sinks.check_room()?;
         match request.parts.iter().find(|(table, _)| !self.tables.contains(table)) {
             Some((table, _)) => Err(Error::Failed(format!("nothing reads \"{table}\", so its rows would be lost"))),
             None => Ok(self.queue.push(request, rows)),

@@ -21,6 +21,7 @@ pub(crate) struct Step {
     pub state: Option<String>,
     pub state_ids: Vec<StateId>,
     pub is_spout: bool,
+    pub is_sink: bool,
     /// It only prepares another bolt's input, and is shown as part of that one.
     pub is_helper: bool,
     /// The horizon of its first state is a watermark.
@@ -42,6 +43,7 @@ impl Step {
             state: None,
             state_ids: Vec::new(),
             is_spout: false,
+            is_sink: false,
             is_helper: false,
             marks_time: false,
         }

@@ -3,6 +3,7 @@
 //! Nodes are wired on demand, from whatever stores or shows rows back to the spouts, so a source
 //! that nothing reads is not opened, and rows that nobody takes are not built.
 
+mod changes;
 mod explain;
 mod operators;
 
@@ -21,6 +22,7 @@ use crate::bolts::stateless::Constant;
 use crate::bolts::store::Store;
 use crate::catalog::{Catalog, Entry, own_state};
 use crate::layout::Layout;
+use crate::publishing::Outbox;
 use crate::sources::wanted_inputs;
 use crate::{Options, Result};
 
@@ -62,6 +64,8 @@ pub(crate) struct Wiring<'a> {
     wired: HashMap<(&'a str, usize), NodeId>,
     spouts: HashMap<&'a str, NodeId>,
     pub steps: Vec<Step>,
+    /// Those of the sinks that are publishing.
+    pub outboxes: Vec<Arc<Outbox>>,
 }
 
 impl<'a> Wiring<'a> {
@@ -71,8 +75,8 @@ impl<'a> Wiring<'a> {
 
     /// Its spouts have no input.
     pub fn idle(catalog: &'a Catalog, options: &'a Options, purpose: Purpose<'a>) -> Self {
-        let (topology, read, leading, wired, spouts, steps) = Default::default();
-        Self { catalog, options, purpose, open: None, topology, read, leading, wired, spouts, steps }
+        let (topology, read, leading, wired, spouts, steps, outboxes) = Default::default();
+        Self { catalog, options, purpose, open: None, topology, read, leading, wired, spouts, steps, outboxes }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -103,11 +107,7 @@ impl<'a> Wiring<'a> {
                 }
                 (Body::Relation(_), Some(layout)) => self.store(entry.name(), entry.name(), layout)?,
                 (Body::Index { relation, .. }, Some(layout)) => self.store(entry.name(), relation, layout)?,
-                (Body::Sink { relation, .. }, _) => {
-                    let rows = self.node(subject(entry, relation), relation.plan.output)?;
-                    let step = Step::new(entry.name(), "discard", vec![(rows, Grouping::Local)]);
-                    self.bolt(step, Vec::new(), || Ok(crate::bolts::stateless::each(|_, _| Ok(()))));
-                }
+                (Body::Sink { relation, .. }, _) => self.sink(entry, relation)?,
                 _ => {}
             }
         }
@@ -188,30 +188,6 @@ impl<'a> Wiring<'a> {
         let keyed = self.bolt(step.helper(rows), Vec::new(), move || Ok(keying.clone().into_bolt()));
         let states = keeps.then_some(Some(layout.state)).into_iter().collect();
         Ok(self.bolt(Step { inputs: vec![(keyed, Grouping::Fields)], ..step }, states, move || Ok(Store::new(&format))))
-    }
-
-    /// Gives `take` each txid's net changes to a relation, on every worker.
-    pub fn watch(
-        &mut self,
-        relation: &'a str,
-        take: impl Fn(u64, Batch) + Clone + Send + Sync + 'static,
-    ) -> Result<()> {
-        let (rows, width) = (self.output(relation)?, self.catalog.relation(relation)?.1.columns.len());
-        let net = self.net_changes(
-            Step::new(relation, "sum changes", Vec::new()),
-            relation,
-            rows,
-            &Layout::weighted(StateId(0), (0..width).collect(), width),
-            false,
-        )?;
-        self.bolt(Step::new(relation, "publish changes", vec![(net, Grouping::Local)]), Vec::new(), move || {
-            let take = take.clone();
-            Ok(crate::bolts::stateless::each(move |batch, out| {
-                take(out.transaction().txid, batch);
-                Ok(())
-            }))
-        });
-        Ok(())
     }
 
     pub fn call(&mut self, name: &'a str, plan: &'a Plan) -> Result<NodeId> {

@@ -101,6 +101,21 @@ impl Lowerer<'_> {
         Ok(self.pick(&kept, 0..sorted.types.len()))
     }
 
+    /// Of the rows that share a key, keeps the latest; or if rows can be retracted, the least.
+    pub fn one_for_each(&mut self, rows: &Stream, key: Vec<usize>) -> Stream {
+        let mut kept = match &rows.traits.unique {
+            Some(unique) if unique.iter().all(|column| key.contains(column)) => rows.clone(),
+            _ if rows.traits.append_only => self.upsert(rows, key.clone()),
+            _ => {
+                let keyed = self.pick(rows, key.iter().copied().chain(0..rows.types.len()));
+                let least = self.top(&keyed, key.len(), Vec::new(), Rank::RowNumber, 0, 1);
+                self.pick(&least, key.len()..keyed.types.len())
+            }
+        };
+        kept.traits.unique = Some(key);
+        kept
+    }
+
     /// Appends the rank. The input's first `keys` columns are the partition.
     pub(super) fn top(
         &mut self,

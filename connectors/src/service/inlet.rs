@@ -1,0 +1,75 @@
+//! What a source on another system implements.
+
+use std::collections::BTreeMap;
+
+use tine_runtime::{Positions, Split};
+
+use super::Fault;
+
+/// A checked definition.
+pub(crate) trait Inlet: Send + Sync {
+    /// It is called again after each outage, with the positions of all that has been handed out by then.
+    fn connect(&self, start: &Start) -> Result<Box<dyn Intake>, Fault>;
+
+    /// Canonical text of the options that change which rows the same input gives.
+    fn signature(&self) -> String;
+
+    /// Whether it comes to [`Reach::Ended`].
+    fn is_finite(&self) -> bool;
+
+    /// Why what it has read cannot be read again, if it cannot.
+    fn forgets(&self) -> Option<&'static str>;
+
+    /// Whether reading it uses up or holds on to something at the far side, which a run without state must not do.
+    fn consumes(&self) -> bool;
+
+    /// Removes what it made at the far side, once the source is dropped.
+    fn release(&self, _identity: &str) -> Result<(), Fault> {
+        Ok(())
+    }
+}
+
+pub(crate) struct Start {
+    /// The columns to build. The others are checked, but come as `NullArray`s.
+    pub wanted: Vec<bool>,
+    pub positions: Positions,
+    /// For a replay: read exactly what these positions had consumed, and end.
+    pub until: Option<Positions>,
+    /// Sixteen hexadecimal digits that last as long as the source's positions, to name things at the far side.
+    pub identity: String,
+}
+
+/// One connection.
+pub(crate) trait Intake {
+    /// Gives what has arrived, at once if there is any. Otherwise it waits, for about a tenth of a second at most.
+    fn poll(&mut self) -> Result<Polled, Fault>;
+
+    /// All that this connection gave, through the poll with this receipt, is durable.
+    fn committed(&mut self, _receipt: u64) -> Result<(), Fault> {
+        Ok(())
+    }
+}
+
+/// It commits whole, in one txid.
+#[derive(Default)]
+pub(crate) struct Polled {
+    /// About a megabyte at most. It is decoded on a worker.
+    pub split: Option<Box<dyn Split>>,
+    pub bytes: u64,
+    /// The positions that change; `None` removes one. Any change costs a commit.
+    pub positions: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
+    pub receipt: Option<u64>,
+    /// See [`Cut::holding`](tine_runtime::Cut::holding).
+    pub holding: Vec<u64>,
+    pub reach: Reach,
+    pub lag_records: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Reach {
+    #[default]
+    Behind,
+    /// With this, it has given all that the far side held when this poll began.
+    CaughtUp,
+    Ended,
+}

@@ -1,0 +1,35 @@
+//! What the connectors to other systems share. Each is an [`Inlet`], an [`Outlet`](crate::sink::Outlet), or both.
+//!
+//! A connector's code is plain and blocking. It gets a thread of its own, and after an outage it is connected again.
+
+mod fault;
+mod inlet;
+mod pump;
+
+pub use fault::{Fault, Retry, Secrets, Warn};
+pub(crate) use inlet::{Inlet, Intake, Polled, Reach, Start};
+pub(crate) use pump::Pump;
+
+use std::sync::Arc;
+
+use crate::options::{Known, Options};
+use crate::sink::Outlet;
+use crate::{SinkSpec, SourceSpec, SpecError};
+
+/// These check a definition, and touch no network.
+type NewInlet = fn(&SourceSpec, &Options) -> Result<Arc<dyn Inlet>, SpecError>;
+type NewOutlet = fn(&SinkSpec, &Options) -> Result<Arc<dyn Outlet>, SpecError>;
+
+pub(crate) struct Service {
+    /// The values of `connector` that mean it.
+    pub names: &'static [&'static str],
+    /// Its own options, besides those that all connectors and the formats take.
+    pub options: &'static [Known],
+    pub inlet: Option<NewInlet>,
+    pub outlet: Option<NewOutlet>,
+}
+
+pub(crate) const SERVICES: &[Service] = &[
+    // One line each.
+    crate::stdout::SERVICE,
+];
