@@ -26,7 +26,13 @@ pub fn spec(columns: &[(&str, DataType)], options: Pairs) -> SourceSpec {
         metadata: name.strip_prefix('@').map(String::from),
     };
     let options = options.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
-    SourceSpec { name: "s".into(), options, columns: columns.iter().map(column).collect(), shown_path: None, secrets: Default::default() }
+    SourceSpec {
+        name: "s".into(),
+        options,
+        columns: columns.iter().map(column).collect(),
+        shown_path: None,
+        secrets: Default::default(),
+    }
 }
 
 #[derive(Debug, Default)]

@@ -13,6 +13,7 @@ use tine_state::{Snapshot, StateId, Txid};
 use tokio::sync::watch;
 
 use super::Topology;
+use crate::bolts::CHUNK_ROWS;
 use crate::bolts::read::{Scan, hash_ranges};
 use crate::catalog::{Catalog, Entry};
 use crate::change_log::{self, LogReader, whole_after};
@@ -156,11 +157,18 @@ impl Subscription {
 
     fn read(&mut self) -> Result<Option<Update>> {
         let (txid, batches, is_last, is_snapshot) = match &mut self.reading {
-            Some(Reading::Log(log)) => match log.next()? {
-                Some((txid, piece, is_last)) => (txid, vec![piece], is_last, false),
-                // Lets go of the snapshot's runs.
-                None => return Ok(self.reading.take().and(None)),
-            },
+            Some(Reading::Log(log)) => {
+                let (mut pieces, mut rows) = (Vec::new(), 0);
+                loop {
+                    // Taking it lets go of the snapshot's runs.
+                    let Some((txid, piece, is_last)) = log.next()? else { return Ok(self.reading.take().and(None)) };
+                    rows += piece.len;
+                    pieces.push(piece);
+                    if is_last || rows >= CHUNK_ROWS {
+                        break (txid, pieces, is_last, false);
+                    }
+                }
+            }
             Some(Reading::Rows(snapshot, ranges)) => {
                 let mut batches = Vec::new();
                 if let Some((hashes, scan)) = ranges.pop().zip(Scan::whole(&self.entry)) {
