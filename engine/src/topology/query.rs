@@ -31,7 +31,7 @@ pub(crate) struct Compiled {
 }
 
 enum Way {
-    Snapshot(Function),
+    Snapshot(Box<Function>),
     /// It reads a source, whose rows are not kept.
     Afresh(Query),
 }
@@ -47,7 +47,7 @@ impl Compiled {
             relations: query.plan.relations().map(Into::into).collect(),
             way: match reads_source {
                 true => Way::Afresh(query),
-                false => Way::Snapshot(Function::new(topology, catalog, "the query", &[], &query)?),
+                false => Way::Snapshot(Box::new(Function::new(topology, catalog, "the query", &[], &query)?)),
             },
         })
     }
