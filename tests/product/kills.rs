@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use fastrand::Rng;
 
-use crate::harness::{Process, Sandbox};
+use crate::harness::{Process, Sandbox, setting};
 
 const FILES: usize = 6;
 const ORDERS_PER_FILE: usize = 500;
@@ -52,10 +52,6 @@ fn results(sandbox: &Sandbox) -> Vec<String> {
     let views = ["bonuses", "progress", "spending", "shops", "joined", "best", "minutes", "visits", "added"];
     let selects = views.map(|view| format!("SELECT * FROM {view};")).concat();
     sandbox.query(&format!("{selects} SELECT origin, position, raw FROM tine_rejects; SHOW TABLES"))
-}
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
 /// Times only rise, so that no row is late wherever the txids are cut. Some amounts cannot be read, and some are 0.

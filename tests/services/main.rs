@@ -5,5 +5,7 @@
 mod harness;
 
 mod browser;
+mod chaos;
+mod daemon;
 mod pg_clients;
 mod serving;

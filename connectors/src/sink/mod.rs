@@ -4,6 +4,8 @@
 //! time. Where the far side has transactions, a marker of the last txid goes into the same one, and so
 //! each change arrives exactly once, whichever side is killed.
 
+mod upserts;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +17,7 @@ use tine_state::Txid;
 use crate::options::{Options, choose, missing};
 use crate::service::{SERVICES, Secrets};
 use crate::{Fault, SpecError};
+pub(crate) use upserts::upserts;
 
 #[derive(Clone, Debug)]
 pub struct SinkSpec {
