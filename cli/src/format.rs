@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 
 use clap::ValueEnum;
-use tine_engine::{Rows, Style};
+use tine_engine::{Csv, Rows, Style};
 use unicode_width::UnicodeWidthStr;
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -72,38 +72,9 @@ fn table(rows: &Rows, with_header: bool, out: &mut dyn Write) -> io::Result<()> 
 }
 
 fn csv(rows: &Rows, with_header: bool, out: &mut dyn Write) -> io::Result<()> {
-    lines(with_header.into(), out, |_, line| {
-        for (position, column) in rows.columns.iter().enumerate() {
-            line.push_str(if position > 0 { "," } else { "" });
-            csv_field(&column.name, true, line);
-        }
-    })?;
-    let (writers, mut cell) = (rows.writers(Style::Text), String::new());
-    lines(rows.len(), out, |row, line| {
-        for (position, write) in writers.iter().enumerate() {
-            line.push_str(if position > 0 { "," } else { "" });
-            if rows.arrays[position].is_valid(row) {
-                cell.clear();
-                write(row, &mut cell);
-                csv_field(&cell, rows.columns[position].data_type.is_string(), line);
-            }
-        }
-    })
-}
-
-/// Empty text is quoted, to tell it from a null. Text that a spreadsheet would run as a formula gets an apostrophe first.
-fn csv_field(text: &str, is_text: bool, line: &mut String) {
-    // A plain word after a dash, as in prose or `--help`, can call nothing, and is too common to alter.
-    let is_word =
-        || text.trim_start_matches(['-', '@']).chars().all(|c| c.is_alphabetic() || "-_.,;:?!'\"".contains(c));
-    let is_formula = is_text
-        && text.starts_with(['=', '+', '-', '@', '\t', '\r'])
-        && !is_word()
-        && text.contains(char::is_alphanumeric)
-        && text.parse::<f64>().is_err();
-    let guard = if is_formula { "'" } else { "" };
-    match text.is_empty() || text.contains([',', '"', '\n', '\r']) {
-        true => line.extend(["\"", guard, &text.replace('"', "\"\""), "\""]),
-        false => line.extend([guard, text]),
+    let csv = Csv::default();
+    if with_header {
+        writeln!(out, "{}", csv.header(rows.columns.iter().map(|column| column.name.as_str())))?;
     }
+    lines(rows.len(), out, csv.rows(&rows.arrays))
 }

@@ -6,6 +6,7 @@
 
 mod decoder;
 mod disguise;
+pub mod encode;
 mod error;
 mod file;
 mod fixed;

@@ -30,7 +30,8 @@ impl Known {
 
 const KNOWN: &[Known] = &[
     known(&["connector"], &[]),
-    known(&["format"], &[]),
+    known(&["format", "value.format"], &[]),
+    known(&["key.format"], &["kafka"]),
     known(&["primary_key"], &["sink"]),
     known(&["on_error"], &[]),
     known(&["scan.watermark.idle-timeout", "idle_timeout"], &[]),

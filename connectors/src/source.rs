@@ -19,7 +19,10 @@ pub struct SourceSpec {
     pub name: String,
     /// Keys are in lower case, and include `connector`.
     pub options: BTreeMap<String, String>,
+    /// If all of them are metadata, the source is made only to be sampled.
     pub columns: Vec<SourceColumn>,
+    /// The columns that make up the primary key. A row of weight -1 deletes its key, and may be NULL elsewhere.
+    pub key: Vec<usize>,
     /// What to store and show in place of the option `path`, which may hold a secret.
     pub shown_path: Option<String>,
     pub secrets: Secrets,

@@ -1,13 +1,12 @@
 //! A result, and its values as text and as JSON.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringViewArray, new_empty_array};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringViewArray, new_empty_array};
 use arrow::compute::{SortColumn, SortOptions, lexsort_to_indices};
-use arrow::datatypes::{DataType, Field, Int64Type, Schema};
+use arrow::datatypes::{DataType, Field, Schema};
 use arrow::error::ArrowError;
-use arrow::util::display::{ArrayFormatter, DurationFormat, FormatOptions};
+use tine_connectors::encode::{Writer, enclose, json_object, json_writer, text_writer};
 use tine_planner::Column;
 use tine_planner::plan::Order;
 use tine_runtime::Batch;
@@ -27,8 +26,6 @@ pub enum Style {
     Text,
     Json,
 }
-
-type Writer<'a> = Box<dyn Fn(usize, &mut String) + 'a>;
 
 impl Rows {
     /// Repeats each row by its weight, sorts, and drops any columns beyond `columns`.
@@ -123,7 +120,8 @@ impl Rows {
 
     /// For each column, a function that appends a row's value to a string.
     pub fn writers(&self, style: Style) -> Vec<Writer<'_>> {
-        self.arrays.iter().map(|array| writer(array, style)).collect()
+        let writer = if style == Style::Json { json_writer } else { text_writer };
+        self.arrays.iter().map(|array| writer(array)).collect()
     }
 
     /// Storm's DRPC result: a JSON array with an array for each row.
@@ -137,84 +135,11 @@ impl Rows {
 
     /// A function that appends a row as a JSON object.
     pub fn json_objects(&self) -> Writer<'_> {
-        object(self.columns.iter().map(|column| column.name.as_str()), self.writers(Style::Json))
+        json_object(self.columns.iter().map(|column| column.name.as_str()), &self.arrays)
     }
 }
 
 pub(crate) fn schema(columns: &[Column]) -> Arc<Schema> {
     let fields = columns.iter().map(|column| Field::new(&column.name, column.data_type.clone(), true));
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
-}
-
-fn enclose<T>(out: &mut String, brackets: &str, items: impl IntoIterator<Item = T>, write: impl Fn(T, &mut String)) {
-    out.push_str(&brackets[..1]);
-    for (position, item) in items.into_iter().enumerate() {
-        out.push_str(if position > 0 { "," } else { "" });
-        write(item, out);
-    }
-    out.push_str(&brackets[1..]);
-}
-
-fn quote(text: &str, out: &mut String) {
-    match text.contains(|c: char| c < ' ' || c == '"' || c == '\\') {
-        true => out.push_str(&serde_json::Value::from(text).to_string()),
-        false => out.extend(["\"", text, "\""]),
-    }
-}
-
-fn object<'a>(names: impl Iterator<Item = &'a str>, writers: Vec<Writer<'a>>) -> Writer<'a> {
-    let members: Vec<_> = names.zip(writers).collect();
-    Box::new(move |row, out| {
-        enclose(out, "{}", &members, |(name, write), out| {
-            quote(name, out);
-            out.push(':');
-            write(row, out);
-        });
-    })
-}
-
-fn writer(array: &dyn Array, style: Style) -> Writer<'_> {
-    let is_json = style == Style::Json;
-    let present: Writer = match array.data_type() {
-        DataType::List(_) => {
-            let (lists, element) = (array.as_list::<i32>(), writer(array.as_list::<i32>().values(), Style::Json));
-            Box::new(move |row, out| {
-                enclose(out, "[]", lists.offsets()[row] as usize..lists.offsets()[row + 1] as usize, &element)
-            })
-        }
-        DataType::Struct(fields) => object(
-            fields.iter().map(|field| field.name().as_str()),
-            array.as_struct().columns().iter().map(|field| writer(field, Style::Json)).collect(),
-        ),
-        DataType::Utf8View if is_json => Box::new(|row, out| quote(array.as_string_view().value(row), out)),
-        DataType::Int64 => Box::new(|row, out| _ = write!(out, "{}", array.as_primitive::<Int64Type>().value(row))),
-        of => {
-            let options = FormatOptions::new()
-                .with_timestamp_format(Some(if is_json { "%Y-%m-%dT%H:%M:%S%.f" } else { "%Y-%m-%d %H:%M:%S%.f" }))
-                .with_timestamp_tz_format(Some(if is_json {
-                    "%Y-%m-%dT%H:%M:%S%.f%:z"
-                } else {
-                    "%Y-%m-%d %H:%M:%S%.f%:z"
-                }))
-                .with_duration_format(DurationFormat::Pretty);
-            let values = ArrayFormatter::try_new(array, &options);
-            Box::new(move |row, out| {
-                let start = out.len();
-                out.push_str(if of.is_binary() { "\\x" } else { "" });
-                // Only a time beyond the calendar fails, and the formatter writes that as text.
-                let _ = values.as_ref().map(|values| write!(out, "{}", values.value(row)));
-                let is_bare =
-                    *of == DataType::Boolean || (of.is_numeric() && out.ends_with(|c: char| c.is_ascii_digit()));
-                if is_json && !is_bare {
-                    quote(&out.split_off(start), out);
-                }
-            })
-        }
-    };
-    match array.logical_nulls() {
-        Some(nulls) => Box::new(move |row, out| {
-            if nulls.is_valid(row) { present(row, out) } else { out.push_str(if is_json { "null" } else { "" }) }
-        }),
-        None => present,
-    }
 }

@@ -69,6 +69,7 @@ fn spec(name: &str, feed: &Feed) -> Result<SourceSpec> {
         name: name.into(),
         options,
         secrets,
+        key: feed.key.clone(),
         shown_path: feed.options.get("path").map(|path| shown(path)),
         columns: feed.columns.iter().map(column).collect(),
     })

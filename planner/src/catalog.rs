@@ -106,6 +106,8 @@ pub struct Relation {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Feed {
     pub columns: Vec<InputColumn>,
+    /// Those that the primary key is, or is computed from.
+    pub key: Vec<usize>,
     /// Empty for a table that is written by statements.
     pub options: Options,
 }

@@ -189,11 +189,16 @@ impl Planner<'_> {
             .map(|input| Column { name: input.name.clone(), data_type: input.data_type.clone() })
             .collect();
         let mut is_volatile = false;
+        // For each known column, the inputs that it is made from.
+        let mut roots: Vec<Vec<usize>> = (0..inputs.len()).map(|input| vec![input]).collect();
         for column in &table.columns {
             if let ColumnKind::Computed(syntax) = &column.kind {
                 let computed = self.over_columns(binder, syntax, &known)?;
                 let data_type = plain_type(&computed.1);
                 is_volatile |= computed.0.volatile_function().is_some();
+                let mut own = Vec::new();
+                computed.0.visit_columns(|column| own.extend(&roots[column]));
+                roots.push(own);
                 rows = lowerer.extend(&rows, vec![converted(computed, &data_type)])?;
                 lowerer.label(&rows, known.len(), &column.name);
                 known.push(Column { name: column.name.clone(), data_type });
@@ -221,7 +226,13 @@ impl Planner<'_> {
         let rows = lowerer.pick(&rows, places);
         // Event time and volatile columns cannot be taken back, so such a table takes only inserts.
         let rows = keyed(&mut lowerer, rows, table, &columns, is_written && table.watermark.is_none() && !is_volatile)?;
-        let feed = Feed { columns: inputs, options: table.options.clone() };
+        let mut key = Vec::new();
+        for name in &table.primary_key {
+            for &root in &roots[position(&known, name)?] {
+                key.extend((!key.contains(&root)).then_some(root));
+            }
+        }
+        let feed = Feed { columns: inputs, key, options: table.options.clone() };
         Ok(Relation { columns, traits: rows.traits.clone(), plan: lowerer.finish(&rows, watermark), feed: Some(feed) })
     }
 

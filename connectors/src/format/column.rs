@@ -6,7 +6,8 @@ use std::mem::take;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BooleanBufferBuilder, ListArray, NullArray, PrimitiveArray, StringViewArray, StructArray, make_view,
+    ArrayRef, BinaryViewArray, BooleanBufferBuilder, ListArray, NullArray, PrimitiveArray, StringViewArray,
+    StructArray, make_view,
 };
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 use arrow::compute::kernels::cast_utils::{parse_decimal, parse_interval_month_day_nano};
@@ -27,6 +28,7 @@ pub type Flaw = Box<str>;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Text,
+    Bytes,
     Bool,
     Integer { min: i64, max: u64 },
     Float32,
@@ -44,7 +46,8 @@ impl Kind {
     pub fn of(data_type: &DataType) -> Option<Self> {
         let unused_bits = || data_type.primitive_width().map(|bytes| 64 - 8 * bytes);
         Some(match data_type {
-            DataType::Utf8View | DataType::Utf8 | DataType::Binary => Self::Text,
+            DataType::Utf8View | DataType::Utf8 => Self::Text,
+            DataType::Binary => Self::Bytes,
             DataType::Boolean => Self::Bool,
             _ if data_type.is_signed_integer() => {
                 Self::Integer { min: i64::MIN >> unused_bits()?, max: i64::MAX as u64 >> unused_bits()? }
@@ -64,7 +67,7 @@ impl Kind {
     }
 
     fn is_wide(self) -> bool {
-        matches!(self, Self::Text | Self::Decimal { .. } | Self::Interval)
+        matches!(self, Self::Text | Self::Bytes | Self::Decimal { .. } | Self::Interval)
     }
 }
 
@@ -73,6 +76,8 @@ pub struct Column<'a> {
     name: Cow<'a, str>,
     /// Its own name alone.
     pub key: &'a str,
+    /// Its place among the columns that records fill.
+    pub place: usize,
     data_type: &'a DataType,
     pub kind: Kind,
     not_null: bool,
@@ -116,6 +121,7 @@ impl<'a> Column<'a> {
         Self {
             name,
             key,
+            place: 0,
             data_type,
             kind,
             not_null,
@@ -136,7 +142,7 @@ impl<'a> Column<'a> {
     }
 
     #[inline(always)]
-    fn push_narrow(&mut self, value: i64) {
+    pub fn push_narrow(&mut self, value: i64) {
         self.len += 1;
         if self.wanted {
             self.narrow.push(value);
@@ -153,19 +159,40 @@ impl<'a> Column<'a> {
 
     #[inline(always)]
     fn push_text(&mut self, text: &str) {
-        let view = if self.wanted { self.view(text) } else { 0 };
+        self.push_view(text.as_bytes());
+    }
+
+    #[inline(always)]
+    fn push_view(&mut self, bytes: &[u8]) {
+        let view = if self.wanted { self.view(bytes) } else { 0 };
         self.push_wide(view);
     }
 
     #[inline(always)]
-    fn view(&mut self, text: &str) -> u128 {
-        let offset = text.as_ptr().addr().wrapping_sub(self.input.as_ptr().addr());
+    fn view(&mut self, bytes: &[u8]) -> u128 {
+        let offset = bytes.as_ptr().addr().wrapping_sub(self.input.as_ptr().addr());
         if offset < self.input.len() {
-            return make_view(text.as_bytes(), 0, offset as u32);
+            return make_view(bytes, 0, offset as u32);
         }
         let offset = self.copied.len();
-        self.copied.extend_from_slice(text.as_bytes());
-        make_view(text.as_bytes(), 1, offset as u32)
+        self.copied.extend_from_slice(bytes);
+        make_view(bytes, 1, offset as u32)
+    }
+
+    pub fn push_bytes(&mut self, bytes: &[u8]) -> Result<(), Flaw> {
+        if !matches!(self.kind, Kind::Bytes | Kind::Text) {
+            return Err(format!("column {}: the value is bytes; declare it BYTEA", self.name).into());
+        }
+        self.push_bytes_or_text(bytes);
+        Ok(())
+    }
+
+    /// A text column spells bytes that are not UTF-8 in hexadecimal, so that no two become the same.
+    pub fn push_bytes_or_text(&mut self, bytes: &[u8]) {
+        match self.kind == Kind::Bytes || str::from_utf8(bytes).is_ok() {
+            true => self.push_view(bytes),
+            false => self.push_text(&format!("\\x{}", hex::encode(bytes))),
+        }
     }
 
     /// Adds the value if this is an integer column that can hold it.
@@ -191,7 +218,7 @@ impl<'a> Column<'a> {
         Ok(())
     }
 
-    fn push_absent(&mut self) {
+    pub fn push_absent(&mut self) {
         if self.wanted {
             self.null_rows.push(self.len);
         }
@@ -204,7 +231,7 @@ impl<'a> Column<'a> {
     /// Adds a field of a format that has no types of its own. Only text can be empty without being NULL.
     #[inline(always)]
     pub fn push_field(&mut self, text: &str) -> Result<(), Flaw> {
-        if self.kind != Kind::Text && text.trim_ascii_start().is_empty() {
+        if !matches!(self.kind, Kind::Text | Kind::Bytes) && text.trim_ascii_start().is_empty() {
             self.push_null()
         } else {
             self.push_string(text)
@@ -218,6 +245,7 @@ impl<'a> Column<'a> {
         match kind {
             _ if self.spelling.null_literal.as_deref() == Some(text) => self.push_null()?,
             Kind::Text => self.push_text(text),
+            Kind::Bytes => self.push_plain(text)?,
             Kind::Integer { .. } if parse_short_integer(text).is_some_and(|value| self.try_integer(value)) => {}
             Kind::Integer { .. } | Kind::Float32 | Kind::Float64 | Kind::Decimal { .. } => {
                 let plain = self.spelling.plain_number(text.trim_ascii());
@@ -237,6 +265,10 @@ impl<'a> Column<'a> {
     fn convert(&mut self, text: &str) -> Result<(), Why> {
         match self.kind {
             Kind::Text => self.push_text(text),
+            Kind::Bytes => match text.strip_prefix("\\x").map(hex::decode) {
+                Some(Ok(bytes)) => self.push_view(&bytes),
+                _ => self.push_text(text),
+            },
             Kind::Bool => self.push_narrow(parse_bool(text).ok_or("is not true or false")?.into()),
             Kind::Integer { min, max } => self.push_narrow(parse_integer(text, min.into()..=max.into())? as i64),
             Kind::Float32 => self.push_narrow(parse_float::<f32>(text)?.to_bits() as i64),
@@ -270,7 +302,7 @@ impl<'a> Column<'a> {
     }
 
     pub fn repeat_text(&mut self, text: &str, count: usize) {
-        let view = self.view(text);
+        let view = self.view(text.as_bytes());
         self.len += count;
         self.wide.resize(self.len, view);
     }
@@ -300,12 +332,15 @@ impl<'a> Column<'a> {
         });
         let (narrow, wide) = (take(&mut self.narrow), take(&mut self.wide));
         let array: ArrayRef = match self.data_type {
-            _ if self.kind == Kind::Text => {
+            _ if matches!(self.kind, Kind::Text | Kind::Bytes) => {
                 let copied = (!self.copied.is_empty()).then(|| Buffer::from_vec(take(&mut self.copied)));
                 let buffers = [self.input.clone()].into_iter().chain(copied).collect();
-                // SAFETY: each view is zero, or was made by `view` from a `str` at that place in that buffer.
-                // The reader keeps chunks far below the 4 GiB that an offset can reach.
-                Arc::new(unsafe { StringViewArray::new_unchecked(wide.into(), buffers, nulls) })
+                // SAFETY: each view is zero, or was made by `view` from the bytes at that place in that buffer, which
+                // in a text column are UTF-8. The readers keep buffers far below the 4 GiB that an offset can reach.
+                match self.kind {
+                    Kind::Text => Arc::new(unsafe { StringViewArray::new_unchecked(wide.into(), buffers, nulls) }),
+                    _ => Arc::new(unsafe { BinaryViewArray::new_unchecked(wide.into(), buffers, nulls) }),
+                }
             }
             DataType::List(item) => {
                 let ends = OffsetBuffer::new([0].iter().chain(&narrow).map(|&end| end as i32).collect());

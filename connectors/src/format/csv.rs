@@ -198,6 +198,19 @@ pub fn decode<'a>(layout: &CsvLayout, records: &Records<'a>, rows: &mut Rows<'a>
     Ok(())
 }
 
+/// Reads a message, which must hold one record. Says whether it made a row.
+pub fn fill_one(layout: &CsvLayout, text: &str, columns: &mut [Column]) -> Result<bool, Flaw> {
+    let mut splitter = Splitter::new(layout.dialect, text.as_bytes(), 0);
+    match splitter.next_record() {
+        _ if text.trim_ascii().is_empty() => Ok(false),
+        Record { has_stray_quote: true, .. } => Err(STRAY_QUOTE.into()),
+        Record { range, .. } if !text[range.end..].trim_ascii().is_empty() => {
+            Err("the message holds more than one record".into())
+        }
+        _ => fill(layout, text, 0, &splitter.fields, columns).map(|()| true),
+    }
+}
+
 /// `text` is the record, which is at `start` in the bytes that the fields' ranges refer to.
 #[inline]
 fn fill(layout: &CsvLayout, text: &str, start: usize, fields: &[Field], columns: &mut [Column]) -> Result<(), Flaw> {

@@ -65,6 +65,18 @@ impl CsvOptions {
         ]
     }
 
+    fn dialect(&self, delimiter: u8) -> Dialect {
+        Dialect { delimiter, quote: self.quote.filter(|&quote| quote != delimiter), trims: self.trims == Some(true) }
+    }
+
+    pub fn by_position(&self, delimiter: Option<u8>, width: usize) -> CsvLayout {
+        CsvLayout {
+            dialect: self.dialect(delimiter.or(self.delimiter).unwrap_or(b',')),
+            width,
+            fields: (0..width).collect(),
+        }
+    }
+
     /// Where the records begin in `head`, and how they are laid out. `None` asks for more lines.
     pub fn find_layout(
         &self,
@@ -83,18 +95,7 @@ impl CsvOptions {
             }
             _ => (0, self.delimiter),
         };
-        let dialect = |delimiter| Dialect {
-            delimiter,
-            quote: self.quote.filter(|&quote| quote != delimiter),
-            trims: self.trims == Some(true),
-        };
-        let by_position = |start| {
-            let (width, fields) = (columns.len(), (0..columns.len()).collect());
-            Some((
-                start,
-                Layout::Csv(Arc::new(CsvLayout { dialect: dialect(delimiter.unwrap_or(b',')), width, fields })),
-            ))
-        };
+        let by_position = |start| Some((start, Layout::Csv(Arc::new(self.by_position(delimiter, columns.len())))));
         if !self.has_header {
             return Ok(by_position(start));
         }
@@ -104,7 +105,7 @@ impl CsvOptions {
             if !head[start..end].trim_ascii().is_empty() {
                 lines += 1;
                 for &delimiter in if delimiter.is_some() { delimiter.as_slice() } else { b",;\t|" } {
-                    let candidate = Candidate::new(dialect(delimiter), head, start, columns);
+                    let candidate = Candidate::new(self.dialect(delimiter), head, start, columns);
                     if candidate.score().0 == columns.len() {
                         return self.adopt(candidate, head, start, columns).map(Some);
                     }

@@ -33,26 +33,37 @@ pub fn check_start(head: &[u8]) -> Result<(), String> {
 
 pub fn decode<'a>(records: &Records<'a>, rows: &mut Rows<'a>) -> Result<(), Failure> {
     let mut shape = Shape::of(&rows.columns);
-    rows.each_line(records, |line, columns, row| {
-        let mut parser = Parser { line, at: 0 };
-        match parser.peek() {
-            Some(b'{') => parser.object(columns, &mut shape, row)?,
-            Some(_) => return Err("not a JSON object".into()),
-            None => return Ok(false),
-        }
-        if parser.peek().is_some() { Err(malformed(line)) } else { Ok(true) }
-    })
+    rows.each_line(records, |line, columns, row| fill(line, columns, &mut shape, row))
+}
+
+/// Says whether it made a row.
+#[inline(always)]
+pub fn fill<'a>(line: &'a str, columns: &mut [Column], shape: &mut Shape<'a>, row: usize) -> Result<bool, Flaw> {
+    let mut parser = Parser { line, at: 0 };
+    match parser.peek() {
+        Some(b'{') => parser.object(columns, shape, row)?,
+        Some(_) => return Err("not a JSON object".into()),
+        None => return Ok(false),
+    }
+    if parser.peek().is_some() { Err(malformed(line)) } else { Ok(true) }
+}
+
+/// Adds the one value that `text` is.
+pub fn fill_value(text: &str, column: &mut Column) -> Result<(), Flaw> {
+    let mut parser = Parser { line: text, at: 0 };
+    parser.value(column, &mut Shape::of(&column.children))?;
+    if parser.peek().is_some() { Err(malformed(text)) } else { Ok(()) }
 }
 
 /// The keys that the last object for these columns had.
-struct Shape<'a> {
+pub struct Shape<'a> {
     keys: Vec<Key<'a>>,
     /// For each column, the shape of its children.
     nested: Vec<Shape<'a>>,
 }
 
 impl Shape<'_> {
-    fn of(columns: &[Column]) -> Self {
+    pub fn of(columns: &[Column]) -> Self {
         Self { keys: Vec::new(), nested: columns.iter().map(|column| Self::of(&column.children)).collect() }
     }
 }
@@ -95,7 +106,7 @@ impl<'a> Parser<'a> {
     fn peek(&mut self) -> Option<u8> {
         loop {
             match self.line.as_bytes().get(self.at) {
-                Some(b' ' | b'\t' | b'\r') => self.at += 1,
+                Some(b' ' | b'\t' | b'\r' | b'\n') => self.at += 1,
                 byte => return byte.copied(),
             }
         }

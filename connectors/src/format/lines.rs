@@ -1,8 +1,9 @@
 //! The `text` and `regex` formats.
 
-use regex::Regex;
+use regex::{CaptureLocations, Regex};
 use tine_runtime::Failure;
 
+use super::column::{Column, Flaw};
 use super::rows::{Records, Rows};
 use crate::options::Options;
 use crate::{SourceColumn, SpecError};
@@ -26,7 +27,7 @@ impl Pattern {
             .map_err(|error| options.error("pattern", "the pattern is not valid").hint(error.to_string()))?;
         let names: Vec<_> = regex.capture_names().flatten().collect();
         let count = regex.captures_len() - 1;
-        if names.is_empty() && count != columns.len() {
+        if names.is_empty() && !columns.is_empty() && count != columns.len() {
             let message = format!("the pattern has {count} groups, but there are {} columns", columns.len());
             return Err(options.error("pattern", message).hint("write (?:…) for a group that fills no column"));
         }
@@ -52,19 +53,27 @@ impl Pattern {
     }
 
     pub fn decode<'a>(&self, records: &Records<'a>, rows: &mut Rows<'a>) -> Result<(), Failure> {
-        let mut found = self.regex.capture_locations();
-        rows.each_line(records, |line, columns, _| {
-            if line.trim_ascii().is_empty() {
-                return Ok(false);
+        let mut found = self.locations();
+        rows.each_line(records, |line, columns, _| self.fill(line, &mut found, columns))
+    }
+
+    pub fn locations(&self) -> CaptureLocations {
+        self.regex.capture_locations()
+    }
+
+    /// Says whether it made a row.
+    #[inline]
+    pub fn fill(&self, line: &str, found: &mut CaptureLocations, columns: &mut [Column]) -> Result<bool, Flaw> {
+        if line.trim_ascii().is_empty() {
+            return Ok(false);
+        }
+        self.regex.captures_read(found, line).ok_or("the line does not match the pattern")?;
+        for (column, &group) in columns.iter_mut().zip(&self.groups) {
+            match found.get(group) {
+                Some((start, end)) => column.push_field(&line[start..end])?,
+                None => column.push_null()?,
             }
-            self.regex.captures_read(&mut found, line).ok_or("the line does not match the pattern")?;
-            for (column, &group) in columns.iter_mut().zip(&self.groups) {
-                match found.get(group) {
-                    Some((start, end)) => column.push_field(&line[start..end])?,
-                    None => column.push_null()?,
-                }
-            }
-            Ok(true)
-        })
+        }
+        Ok(true)
     }
 }

@@ -3,9 +3,12 @@
 mod column;
 mod csv;
 mod csv_header;
+mod fields;
 mod json;
 mod lines;
 mod marks;
+mod messages;
+mod metadata;
 mod plan;
 mod rows;
 mod time;
@@ -18,11 +21,15 @@ use encoding_rs::{Encoding, UTF_8};
 use memchr::{memchr, memchr_iter, memrchr};
 
 use crate::disguise::Disguise;
-use crate::options::{Options, choose, missing};
+use crate::options::{Options, missing};
 use crate::{SourceColumn, SourceSpec, SpecError};
 use column::Kind;
 use csv_header::{CsvLayout, CsvOptions};
+pub use fields::{FieldFormat, FieldRows};
 use lines::Pattern;
+pub use messages::{Message, MessageFormat, Messages};
+pub use metadata::Meta;
+use metadata::{FILE_KEYS, Keys};
 pub use plan::{Chunk, Origin, Plan, Segment, Sequence};
 use value::Spelling;
 pub use value::parse_bool;
@@ -35,7 +42,10 @@ pub struct Format {
     pub disguise: Disguise,
     columns: Vec<SourceColumn>,
     /// For each column, what fills it if the record does not.
-    metadata: Vec<Option<Metadata>>,
+    metadata: Vec<Option<Meta>>,
+    has_key: bool,
+    /// The primary key, as places among the columns that records fill. Any metadata in it is left out.
+    key: Vec<usize>,
     syntax: Syntax,
     spelling: Spelling,
     skip_rows: usize,
@@ -56,15 +66,8 @@ enum Syntax {
     Json,
     Csv(CsvOptions),
     Regex(Pattern),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Metadata {
-    Partition,
-    Sequence,
-    FileName,
-    FilePath,
-    LineNumber,
+    /// The connector tells the fields apart.
+    Fields,
 }
 
 /// What the start of one input says about the rest of it.
@@ -74,7 +77,7 @@ pub enum Layout {
     Csv(Arc<CsvLayout>),
 }
 
-const FORMATS: &[(&str, &str)] = &[
+pub const FORMATS: &[(&str, &str)] = &[
     ("text", "text"),
     ("raw", "text"),
     ("csv", "csv"),
@@ -83,6 +86,7 @@ const FORMATS: &[(&str, &str)] = &[
     ("jsonl", "json"),
     ("ndjson", "json"),
     ("regex", "regex"),
+    ("debezium-json", "debezium-json"),
 ];
 
 pub fn implied_by_path(path: &str) -> Option<&'static str> {
@@ -93,12 +97,38 @@ pub fn implied_by_path(path: &str) -> Option<&'static str> {
 }
 
 pub fn is_one_text(columns: &[SourceColumn]) -> bool {
-    matches!(stored(columns)[..], [column] if Kind::of(&column.data_type) == Some(Kind::Text))
+    matches!(stored(columns)[..], [column] if matches!(Kind::of(&column.data_type), Some(Kind::Text | Kind::Bytes)))
 }
 
 /// The columns whose values are in the records.
 fn stored(columns: &[SourceColumn]) -> Vec<&SourceColumn> {
     columns.iter().filter(|column| column.metadata.is_none()).collect()
+}
+
+impl Syntax {
+    fn new(name: &str, options: &Options, columns: &[&SourceColumn], has_header: bool) -> Result<Self, SpecError> {
+        Ok(match name {
+            "text" if columns.len() > 1 => {
+                let message = format!("format 'text' fills one column, but there are {}", columns.len());
+                return Err(SpecError::new(&columns[1].name, message).hint("use format = 'csv', 'json' or 'regex'"));
+            }
+            "text" => Self::Text,
+            "json" => Self::Json,
+            "regex" => Self::Regex(Pattern::new(options, columns)?),
+            "csv" | "tsv" => Self::Csv(CsvOptions::new(options, has_header, name == "tsv")?),
+            _ => return Err(options.error("format", format!("format '{name}' cannot be read here"))),
+        })
+    }
+
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Text => "text",
+            Self::Json => "json",
+            Self::Csv(_) => "csv",
+            Self::Regex(_) => "regex",
+            Self::Fields => "fields",
+        }
+    }
 }
 
 impl Format {
@@ -115,27 +145,13 @@ impl Format {
             .or(is_one_text(&spec.columns).then_some("text"))
             .ok_or_else(|| missing("format", "csv").hint("add format = 'csv', 'json', 'regex' or 'text'"))?;
         options.check_scope(connector, if name == "tsv" { "csv" } else { name })?;
-        let stored = stored(&spec.columns);
-        stored.iter().try_for_each(|column| check_type(column, name))?;
-        let syntax = match name {
-            "text" if stored.len() > 1 => {
-                let message = format!("format 'text' fills one column, but there are {}", stored.len());
-                return Err(SpecError::new(&stored[1].name, message).hint("use format = 'csv', 'json' or 'regex'"));
-            }
-            "text" => Syntax::Text,
-            "json" => Syntax::Json,
-            "regex" => Syntax::Regex(Pattern::new(options, &stored)?),
-            _ => Syntax::Csv(CsvOptions::new(options, connector != "fixed", name == "tsv")?),
-        };
-        // Both of Flink's spellings are always read.
-        options.choice("json.timestamp-format.standard", &[("SQL", ()), ("ISO-8601", ())])?;
-        let ignores_errors = options.flag("ignore_parse_errors")?;
+        let syntax = Syntax::new(name, options, &stored(&spec.columns), connector != "fixed")?;
+        let format = Self::of(spec, options, syntax, if connector == "file" { FILE_KEYS } else { &FILE_KEYS[..3] })?;
         let encoding = options.parse("encoding", "an encoding such as 'windows-1252' or 'utf-16le'", |label| {
             let find = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
             find(label).or_else(|| find(&label.replace(['-', '_'], "")))
         })?;
         Ok(Self {
-            source_name: spec.name.clone(),
             disguise: options
                 .text("path")
                 .zip(spec.shown_path.as_deref())
@@ -146,23 +162,45 @@ impl Format {
                 lines_end_in_cr: options.choice("line_ending", &[("lf", false), ("crlf", false), ("cr", true)])?
                     == Some(true),
             },
+            skip_rows: options.parse("skip_rows", "a whole number", |count| count.parse().ok())?.unwrap_or(0),
+            ..format
+        })
+    }
+
+    /// Reads the options that hold whether or not the records are a stream of bytes.
+    fn of(spec: &SourceSpec, options: &Options, syntax: Syntax, keys: Keys) -> Result<Self, SpecError> {
+        stored(&spec.columns).iter().try_for_each(|column| check_type(column, &syntax))?;
+        // Both of Flink's spellings are always read.
+        options.choice("json.timestamp-format.standard", &[("SQL", ()), ("ISO-8601", ())])?;
+        let ignores_errors = options.flag("ignore_parse_errors")?;
+        let key = spec.key.iter().filter(|&&at| spec.columns[at].metadata.is_none());
+        Ok(Self {
+            source_name: spec.name.clone(),
+            disguise: Disguise::default(),
+            charset: Charset::default(),
             columns: spec.columns.clone(),
-            metadata: spec.columns.iter().map(|column| metadata(column, connector)).collect::<Result<_, _>>()?,
+            metadata: spec.columns.iter().map(|column| Meta::of(column, keys)).collect::<Result<_, _>>()?,
+            has_key: !spec.key.is_empty(),
+            key: key.map(|&at| stored(&spec.columns[..at]).len()).collect(),
             syntax,
             spelling: Spelling::new(options)?,
-            skip_rows: options.parse("skip_rows", "a whole number", |count| count.parse().ok())?.unwrap_or(0),
+            skip_rows: 0,
             fails_on_error: (options.choice("on_error", &[("reject", false), ("fail", true)])?)
                 .unwrap_or(ignores_errors == Some(false)),
         })
     }
 
+    /// Whether it was made only to find its columns.
+    fn is_inferring(&self) -> bool {
+        stored(&self.columns).is_empty()
+    }
+
     /// Defaults are left out, so that a new option does not change the signatures that are stored.
     pub fn signature(&self) -> String {
-        let (name, mut settings) = match &self.syntax {
-            Syntax::Text => ("text", Vec::new()),
-            Syntax::Json => ("json", Vec::new()),
-            Syntax::Csv(csv) => ("csv", csv.settings()),
-            Syntax::Regex(pattern) => ("regex", vec![("pattern", Some(pattern.as_str().to_owned()))]),
+        let mut settings = match &self.syntax {
+            Syntax::Csv(csv) => csv.settings(),
+            Syntax::Regex(pattern) => vec![("pattern", Some(pattern.as_str().to_owned()))],
+            _ => Vec::new(),
         };
         settings.extend(self.spelling.settings());
         settings.extend([
@@ -171,7 +209,7 @@ impl Format {
             ("skip_rows", (self.skip_rows > 0).then(|| self.skip_rows.to_string())),
         ]);
         let given = settings.iter().filter_map(|(key, value)| Some((key, value.as_ref()?.replace('\'', "''"))));
-        given.fold(name.to_owned(), |text, (key, value)| format!("{text} {key}='{value}'"))
+        given.fold(self.syntax.name().to_owned(), |text, (key, value)| format!("{text} {key}='{value}'"))
     }
 
     /// Finds where the records begin in `head`, the start of an input. `None` asks for more of it.
@@ -197,7 +235,7 @@ impl Format {
         let found = match &self.syntax {
             Syntax::Csv(csv) => csv.find_layout(head, is_whole, &stored(&self.columns))?,
             Syntax::Json => json::check_start(head).map(|()| Some((0, Layout::Lines)))?,
-            Syntax::Text | Syntax::Regex(_) => Some((0, Layout::Lines)),
+            _ => Some((0, Layout::Lines)),
         };
         Ok(found.map(|(length, layout)| (start + length, layout)))
     }
@@ -241,7 +279,7 @@ pub fn count_lines(bytes: &[u8]) -> u64 {
     memchr_iter(b'\n', bytes).count() as u64
 }
 
-fn check_type(column: &SourceColumn, format: &str) -> Result<(), SpecError> {
+fn check_type(column: &SourceColumn, syntax: &Syntax) -> Result<(), SpecError> {
     fn is_readable(data_type: &DataType) -> bool {
         match data_type {
             DataType::List(item) => is_readable(item.data_type()),
@@ -253,30 +291,9 @@ fn check_type(column: &SourceColumn, format: &str) -> Result<(), SpecError> {
     if !is_readable(data_type) {
         return Err(SpecError::new(name, format!("a source cannot read column {name}, of type {data_type}")));
     }
-    if data_type.is_nested() && format != "json" {
-        let message = format!("format '{format}' cannot hold the nested column {name}");
+    if data_type.is_nested() && matches!(syntax, Syntax::Text | Syntax::Csv(_) | Syntax::Regex(_)) {
+        let message = format!("format '{}' cannot hold the nested column {name}", syntax.name());
         return Err(SpecError::new(name, message).hint("use format = 'json', or declare it TEXT and split it"));
     }
     Ok(())
-}
-
-fn metadata(column: &SourceColumn, connector: &str) -> Result<Option<Metadata>, SpecError> {
-    const KEYS: &[(&str, Metadata)] = &[
-        ("partition", Metadata::Partition),
-        ("sequence", Metadata::Sequence),
-        ("line_number", Metadata::LineNumber),
-        ("file_name", Metadata::FileName),
-        ("file.name", Metadata::FileName),
-        ("file_path", Metadata::FilePath),
-        ("file.path", Metadata::FilePath),
-    ];
-    let Some(key) = &column.metadata else { return Ok(None) };
-    let metadata = choose(&column.name, "metadata key", key, if connector == "file" { KEYS } else { &KEYS[..3] })?;
-    let (fits, expected) = match (metadata, &column.data_type) {
-        (Metadata::FileName | Metadata::FilePath, data_type) => (Kind::of(data_type) == Some(Kind::Text), "TEXT"),
-        (Metadata::LineNumber | Metadata::Partition, DataType::Int32) => (true, "INT"),
-        (_, data_type) => (matches!(data_type, DataType::Int64 | DataType::UInt64), "BIGINT"),
-    };
-    let refusal = || SpecError::new(&column.name, format!("metadata '{key}' needs a column of type {expected}"));
-    fits.then_some(Some(metadata)).ok_or_else(refusal)
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::buffer::Buffer;
 use tine_runtime::{Failure, Output, Split};
 
+use super::metadata::Place;
 use super::rows::{Records, Rows};
 use super::{Format, Layout, Syntax, csv, json, lines};
 
@@ -70,7 +71,7 @@ impl Plan {
     pub fn decode(&self, chunk: Chunk, sequence: &mut i64, out: &mut dyn Output) -> Result<(), Failure> {
         let Some(first) = chunk.segments.first() else { return Ok(()) };
         let input = Buffer::from_vec(chunk.bytes);
-        let mut rows = Rows::new(self, &input, &first.origin, sequence, out);
+        let mut rows = Rows::new(self, &input, Place::Input(&first.origin), sequence, out);
         for Segment { origin, range, first_line, layout } in &chunk.segments {
             rows.enter(origin);
             let records = Records::new(&input[range.clone()], *first_line);

@@ -7,7 +7,8 @@ use tine_runtime::{Batch, Failure, Output, Reject};
 
 use super::column::{Column, Flaw};
 use super::marks::Marks;
-use super::{Metadata, Origin, Plan};
+use super::metadata::{Meta, Place};
+use super::{Origin, Plan};
 use crate::{Error, SourceColumn};
 
 const BATCH_ROWS_MAX: usize = 4096;
@@ -42,13 +43,15 @@ impl<'a> Records<'a> {
 pub struct Rows<'a> {
     /// The columns that records fill. A format adds one value to each, then calls `accept`.
     pub columns: Vec<Column<'a>>,
-    metadata: Vec<(Metadata, Column<'a>)>,
+    metadata: Vec<(Meta, Column<'a>)>,
     /// The line of each row whose metadata has yet to be added. Empty if no metadata is wanted.
     lines: Vec<u64>,
     wants_metadata: bool,
-    len: usize,
+    pub len: usize,
+    /// The rows that delete their keys.
+    deletes: Vec<usize>,
     plan: &'a Plan,
-    origin: &'a Origin,
+    place: Place<'a>,
     sequence: &'a mut i64,
     out: &'a mut dyn Output,
 }
@@ -57,7 +60,7 @@ impl<'a> Rows<'a> {
     pub fn new(
         plan: &'a Plan,
         input: &'a Buffer,
-        origin: &'a Origin,
+        place: Place<'a>,
         sequence: &'a mut i64,
         out: &'a mut dyn Output,
     ) -> Self {
@@ -65,20 +68,32 @@ impl<'a> Rows<'a> {
         let format = &*plan.format;
         for ((declared, key), &wanted) in format.columns.iter().zip(&format.metadata).zip(&plan.wanted) {
             let SourceColumn { name, data_type, not_null, .. } = declared;
-            let column = Column::new(name.into(), name, data_type, *not_null, wanted, &format.spelling, input);
+            let mut column = Column::new(name.into(), name, data_type, *not_null, wanted, &format.spelling, input);
+            column.place = columns.len();
             match key {
                 Some(key) => metadata.push((*key, column)),
                 None => columns.push(column),
             }
         }
         let wants_metadata = metadata.iter().any(|(_, column)| column.wanted);
-        Self { columns, metadata, lines: Vec::new(), wants_metadata, len: 0, plan, origin, sequence, out }
+        Self {
+            columns,
+            metadata,
+            lines: Vec::new(),
+            wants_metadata,
+            len: 0,
+            deletes: Vec::new(),
+            plan,
+            place,
+            sequence,
+            out,
+        }
     }
 
     /// The records that follow come from `origin`.
     pub fn enter(&mut self, origin: &'a Origin) {
         self.add_metadata();
-        self.origin = origin;
+        self.place = Place::Input(origin);
     }
 
     /// Gives `fill` each line without its line end, and the number of rows so far. It says whether it made a row.
@@ -114,11 +129,30 @@ impl<'a> Rows<'a> {
         if self.len == BATCH_ROWS_MAX { self.flush() } else { Ok(()) }
     }
 
+    /// Gives `fill` the primary key's columns alone, in the key's order, and the number of rows so far.
+    pub fn fill_key(&mut self, fill: impl FnOnce(&mut [Column<'a>], usize) -> Result<(), Flaw>) -> Result<(), Flaw> {
+        let key = &self.plan.format.key;
+        if key.is_empty() {
+            return Ok(());
+        }
+        self.columns.sort_by_key(|column| key.iter().position(|&place| place == column.place).unwrap_or(key.len()));
+        let filled = fill(&mut self.columns[..key.len()], self.len);
+        self.columns.sort_by_key(|column| column.place);
+        filled
+    }
+
+    /// The key's columns have been given values.
+    pub fn accept_delete(&mut self, line: u64) -> Result<(), Failure> {
+        self.columns.iter_mut().filter(|column| column.len == self.len).for_each(Column::push_absent);
+        self.deletes.push(self.len);
+        self.accept(line)
+    }
+
     /// Takes back whatever the record added to the columns.
     #[cold]
     pub fn reject(&mut self, line: u64, reason: Flaw, raw: &[u8]) -> Result<(), Failure> {
         self.columns.iter_mut().for_each(|column| column.truncate(self.len));
-        let (position, reason) = (format!("{}:{line}", self.origin.label), reason.into());
+        let (position, reason) = (self.place.position(line), reason.into());
         if self.plan.format.fails_on_error {
             return Err(Error::Record { position, reason }.into());
         }
@@ -128,17 +162,10 @@ impl<'a> Rows<'a> {
     }
 
     fn add_metadata(&mut self) {
-        let count = self.lines.len();
-        for (key, column) in self.metadata.iter_mut().filter(|(_, column)| column.wanted) {
-            match key {
-                Metadata::Partition => column.extend(std::iter::repeat_n(self.origin.partition as i64, count)),
-                Metadata::Sequence => column.extend((0..count).map(|row| *self.sequence + row as i64)),
-                Metadata::LineNumber => column.extend(self.lines.iter().map(|&line| line as i64)),
-                Metadata::FileName => column.repeat_text(&self.origin.file_name, count),
-                Metadata::FilePath => column.repeat_text(&self.origin.file_path, count),
-            }
+        for (meta, column) in self.metadata.iter_mut().filter(|(_, column)| column.wanted) {
+            self.place.fill(*meta, column, &self.lines, *self.sequence);
         }
-        *self.sequence += count as i64;
+        *self.sequence += self.lines.len() as i64;
         self.lines.clear();
     }
 
@@ -152,6 +179,11 @@ impl<'a> Rows<'a> {
         let keys = self.plan.format.metadata.iter();
         let columns = keys.filter_map(|key| if key.is_some() { metadata.next() } else { stored.next() });
         let arrays = columns.map(|column| column.finish(len)).collect::<Result<_, _>>()?;
-        self.out.emit(Batch::new(arrays, len))
+        if self.deletes.is_empty() {
+            return self.out.emit(Batch::new(arrays, len));
+        }
+        let mut weights = vec![1; len];
+        self.deletes.drain(..).for_each(|row| weights[row] = -1);
+        self.out.emit(Batch::weighted(arrays, weights))
     }
 }

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use tine_runtime::{Positions, Split};
 
 use super::Fault;
+use crate::SourceColumn;
+use crate::format::Messages;
 
 /// A checked definition.
 pub(crate) trait Inlet: Send + Sync {
@@ -23,10 +25,25 @@ pub(crate) trait Inlet: Send + Sync {
     /// Whether reading it uses up or holds on to something at the far side, which a run without state must not do.
     fn consumes(&self) -> bool;
 
+    /// For a definition that leaves out its columns. It must consume nothing.
+    fn sample(&self) -> Result<Sample, Fault> {
+        Err(Fault::fatal("this connector cannot be sampled"))
+    }
+
     /// Removes what it made at the far side, once the source is dropped.
     fn release(&self, _identity: &str) -> Result<(), Fault> {
         Ok(())
     }
+}
+
+/// What columns are inferred from.
+pub(crate) enum Sample {
+    /// Up to a few thousand, for a [`MessageFormat`](crate::format::MessageFormat).
+    Messages(Messages),
+    /// The columns themselves, and the primary key among them.
+    Columns(Vec<SourceColumn>, Vec<usize>),
+    /// The first MiB or so of a file, as it is stored.
+    Bytes(Vec<u8>),
 }
 
 pub(crate) struct Start {

@@ -7,7 +7,7 @@ mod inlet;
 mod pump;
 
 pub use fault::{Fault, Retry, Secrets, Warn};
-pub(crate) use inlet::{Inlet, Intake, Polled, Reach, Start};
+pub(crate) use inlet::{Inlet, Intake, Polled, Reach, Sample, Start};
 pub(crate) use pump::Pump;
 
 use std::sync::Arc;

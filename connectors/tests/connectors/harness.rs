@@ -30,6 +30,7 @@ pub fn spec(columns: &[(&str, DataType)], options: Pairs) -> SourceSpec {
         name: "s".into(),
         options,
         columns: columns.iter().map(column).collect(),
+        key: Vec::new(),
         shown_path: None,
         secrets: Default::default(),
     }

@@ -1,0 +1,133 @@
+//! Turns rows into records. Nothing here knows where they go.
+
+mod csv;
+mod values;
+
+use std::cell::RefCell;
+
+use arrow::array::RecordBatch;
+
+use crate::format::FORMATS;
+use crate::options::{Options, choose};
+use crate::{Fault, SinkSpec, SpecError};
+pub use csv::Csv;
+pub use values::{Writer, enclose, json_object, json_writer, text_writer};
+
+pub(crate) struct Encoding(Form);
+
+enum Form {
+    Json,
+    Csv { csv: Csv, header: Option<String> },
+    Text,
+    Debezium,
+}
+
+impl Encoding {
+    /// `default` is the format, in case the options name none.
+    pub fn new(spec: &SinkSpec, options: &Options, default: &str) -> Result<Self, SpecError> {
+        let name = choose("format", "format", options.text("format").unwrap_or(default), FORMATS)?;
+        Self::named(name, "format", spec, (0..spec.schema.fields().len()).collect(), options)
+    }
+
+    /// For rows that are projected to the sink's key. It is `key.format`, or else like the value's.
+    pub fn for_key(spec: &SinkSpec, options: &Options) -> Result<Self, SpecError> {
+        let name = match (options.choice("key.format", FORMATS)?, options.choice("format", FORMATS)?) {
+            (Some("debezium-json"), _) => "json",
+            (Some(name), _) | (_, Some(name @ ("csv" | "tsv" | "avro-confluent"))) => name,
+            _ => "json",
+        };
+        Self::named(name, "key.format", spec, spec.key.clone().unwrap_or_default(), options)
+    }
+
+    fn named(
+        name: &str,
+        option: &str,
+        spec: &SinkSpec,
+        columns: Vec<usize>,
+        options: &Options,
+    ) -> Result<Self, SpecError> {
+        let schema = spec.schema.project(&columns).expect("a key is among the columns");
+        let names = schema.fields().iter().map(|field| field.name().as_str());
+        Ok(Self(match name {
+            "json" => Form::Json,
+            "debezium-json" => Form::Debezium,
+            "csv" | "tsv" => {
+                let csv = Csv::new(options, name == "tsv")?;
+                let header = (options.flag("header")? != Some(false)).then(|| csv.header(names));
+                Form::Csv { csv, header }
+            }
+            "text" if columns.len() == 1 => Form::Text,
+            "text" => {
+                let message = format!("format 'text' holds one column, but there are {}", columns.len());
+                return Err(options.error(option, message).hint("use 'csv' or 'json'"));
+            }
+            _ => {
+                let error = options.error(option, format!("format '{name}' cannot be written"));
+                return Err(error.hint("use 'json', 'csv', 'tsv', 'text', 'debezium-json' or 'avro-confluent'"));
+            }
+        }))
+    }
+
+    /// Whether a record can say that its row is removed.
+    pub fn takes_deletes(&self) -> bool {
+        matches!(self.0, Form::Debezium)
+    }
+
+    /// The first line of a file, with no line end.
+    pub fn header(&self) -> Option<Vec<u8>> {
+        let Form::Csv { header, .. } = &self.0 else { return None };
+        header.clone().map(String::into_bytes)
+    }
+
+    /// Of one record.
+    pub fn content_type(&self) -> &str {
+        match self.extension() {
+            "csv" => "text/csv; charset=utf-8",
+            "tsv" => "text/tab-separated-values; charset=utf-8",
+            "txt" => "text/plain; charset=utf-8",
+            _ => "application/json",
+        }
+    }
+
+    pub fn extension(&self) -> &str {
+        match &self.0 {
+            Form::Json | Form::Debezium => "jsonl",
+            Form::Csv { csv, .. } if csv.delimiter == '\t' => "tsv",
+            Form::Csv { .. } => "csv",
+            Form::Text => "txt",
+        }
+    }
+
+    /// A function that appends a row's record, with no line end.
+    pub fn rows<'a>(
+        &'a self,
+        rows: &'a RecordBatch,
+        is_retraction: bool,
+    ) -> Result<impl Fn(usize, &mut Vec<u8>) + 'a, Fault> {
+        let object =
+            || json_object(rows.schema_ref().fields().iter().map(|field| field.name().as_str()), rows.columns());
+        let write: Writer = match &self.0 {
+            Form::Json => object(),
+            Form::Csv { csv, .. } => csv.rows(rows.columns()),
+            Form::Text => text_writer(rows.column(0)),
+            Form::Debezium => {
+                let (start, object, end) = match is_retraction {
+                    true => (r#"{"before":"#, object(), r#","after":null,"op":"d"}"#),
+                    false => (r#"{"before":null,"after":"#, object(), r#","op":"c"}"#),
+                };
+                Box::new(move |row, out| {
+                    out.push_str(start);
+                    object(row, out);
+                    out.push_str(end);
+                })
+            }
+        };
+        let record = RefCell::new(String::new());
+        Ok(move |row, out: &mut Vec<u8>| {
+            let record = &mut *record.borrow_mut();
+            record.clear();
+            write(row, record);
+            out.extend_from_slice(record.as_bytes());
+        })
+    }
+}
