@@ -14,6 +14,8 @@ use crate::options::{Options, choose, missing};
 use crate::service::{Inlet, Pump, SERVICES, Service, Start};
 use crate::{Error, Fault, Retry, Secrets, SpecError, Warn, pipe};
 
+pub(crate) const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+
 #[derive(Clone, Debug)]
 pub struct SourceSpec {
     pub name: String,
@@ -78,7 +80,10 @@ impl Named {
             services.flat_map(|service| service.names.iter().map(move |name| (*name, Self::Service(service))));
         let choices: Vec<_> = own.into_iter().map(|(name, kind)| (name, Self::Bytes(kind))).chain(choices).collect();
         match spec.options.get("connector") {
-            Some(name) => choose("connector", "connector", name, &choices),
+            Some(name) => choose("connector", "connector", name, &choices).map(|named| match named {
+                Self::Bytes("file") if file::objects::covers(spec) => Self::Service(&file::objects::SERVICE),
+                named => named,
+            }),
             None => Options::new(&spec.options).and(Err(missing("connector", "file"))),
         }
     }
@@ -110,7 +115,7 @@ impl Source {
         let named = Named::of(&spec)?;
         let options =
             Options::with(&spec.options, if let Named::Service(service) = named { service.options } else { &[] })?;
-        let idle_timeout = options.duration("scan.watermark.idle-timeout")?.unwrap_or(Duration::from_secs(60));
+        let idle_timeout = options.duration("scan.watermark.idle-timeout")?.unwrap_or(IDLE_TIMEOUT);
         let max_future = options.duration("scan.watermark.max-future")?.unwrap_or(Duration::from_secs(86_400));
         let connector = match named {
             Named::Bytes(kind) => Bytes::connector(kind, &spec, &options)?,

@@ -5,6 +5,7 @@ mod commands;
 mod config;
 mod examples;
 mod failures;
+mod files;
 mod harness;
 mod kills;
 mod library;

@@ -7,5 +7,7 @@ mod harness;
 mod browser;
 mod chaos;
 mod daemon;
+mod duckdb;
 mod pg_clients;
+mod s3;
 mod serving;

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tinebench.bench import Bench
-from tinebench.suites import flat, lookup, memory, nexmark, serving, tfidf, tpch, update, wordcount
+from tinebench.suites import flat, lookup, memory, nexmark, scan, serving, tfidf, tpch, update, wordcount
 
 SUITES: dict[str, Callable[[Bench], None]] = {
     "wordcount": wordcount.run,
@@ -11,6 +11,7 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "lookup": lookup.run,
     "nexmark": nexmark.run,
     "tpch": tpch.run,
+    "scan": scan.run,
     "update": update.run,
     "flat": flat.run,
     "memory": memory.run,

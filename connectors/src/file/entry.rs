@@ -78,12 +78,8 @@ pub struct Entries {
 
 impl Entries {
     pub fn load(positions: &Positions, disguise: &Disguise) -> Result<Self, Error> {
-        let load = |(key, value): (&Vec<u8>, &Vec<u8>)| {
-            let id = u64::from_be_bytes(key[..].try_into().map_err(|_| Error::Positions)?);
-            let entry: Entry = position::decode(Tag::File, value)?;
-            Ok((id, Entry { path: disguise.reveal(&entry.path), ..entry }))
-        };
-        let by_id: BTreeMap<_, _> = positions.iter().map(load).collect::<Result<_, Error>>()?;
+        let mut by_id = position::numbered::<Entry>(Tag::File, positions)?;
+        by_id.values_mut().for_each(|entry| entry.path = disguise.reveal(&entry.path));
         let next_id = by_id.last_key_value().map_or(0, |(id, _)| id + 1);
         Ok(Self { by_id, changed: BTreeSet::new(), next_id })
     }

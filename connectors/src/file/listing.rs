@@ -101,9 +101,8 @@ impl Listing {
                 let name = path.rsplit('/').next().unwrap_or(path).to_owned();
                 Ok(Self::Literal(vec![Found::new(path.into(), name, &metadata, now)]))
             }
-            Err(error) => match path.find(['*', '?', '[']) {
-                Some(wildcard) => {
-                    let (folder, rest) = path.split_at(path[..wildcard].rfind('/').map_or(0, |at| at + 1));
+            Err(error) => match split_at_wildcard(path) {
+                Some((folder, rest)) => {
                     let refusal =
                         |error| Error::Unreadable { path: path.into(), reason: format!("not a valid glob: {error}") };
                     Walk::run(Path::new(folder), Some(Glob::new(rest).map_err(|error| refusal(error.msg))?), now)
@@ -123,8 +122,14 @@ impl Listing {
     }
 }
 
+/// The folder that a glob starts from, and the rest of it.
+pub fn split_at_wildcard(path: &str) -> Option<(&str, &str)> {
+    let wildcard = path.find(['*', '?', '['])?;
+    Some(path.split_at(path[..wildcard].rfind('/').map_or(0, |at| at + 1)))
+}
+
 /// The `glob` crate's own walk panics on a name that is not UTF-8, so only its matching is used.
-struct Glob {
+pub struct Glob {
     whole: Pattern,
     /// The parts between slashes, up to the first `**`.
     parts: Vec<Pattern>,
@@ -135,9 +140,13 @@ const LIKE_A_SHELL: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
 
 impl Glob {
-    fn new(text: &str) -> Result<Self, glob::PatternError> {
+    pub fn new(text: &str) -> Result<Self, glob::PatternError> {
         let parts = text.split('/').take_while(|&part| part != "**").map(Pattern::new).collect::<Result<_, _>>()?;
         Ok(Self { whole: Pattern::new(text)?, parts, is_recursive: text.contains("**") })
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        self.whole.matches_with(name, LIKE_A_SHELL)
     }
 
     /// Whether something so named, this deep, could match or hold a match.
@@ -191,7 +200,7 @@ impl Walk {
                 if !Folder::holds_state(&path) {
                     self.visit(&path, &format!("{name}/"))?;
                 }
-            } else if metadata.is_file() && glob.is_none_or(|glob| glob.whole.matches_with(&name, LIKE_A_SHELL)) {
+            } else if metadata.is_file() && glob.is_none_or(|glob| glob.matches(&name)) {
                 self.files.push(Found::new(path, name, &metadata, self.now));
             }
         }

@@ -2,11 +2,16 @@
 //!
 //! `listing` finds the files, `survey` works out which of them have been read before and how far,
 //! and `spout` hands out the rest. What is known of each file is an `Entry`.
+//!
+//! Parquet files and objects on S3 never grow, and are left to `objects`.
 
 mod entry;
 mod listing;
+pub(crate) mod objects;
 mod promise;
 mod reading;
+mod s3;
+pub(crate) mod sink;
 mod splits;
 mod spout;
 mod survey;
@@ -25,18 +30,24 @@ pub struct FileOptions {
     pub poll_interval: Option<Duration>,
 }
 
+/// How often to look, if the files are followed.
+fn poll_interval(options: &Options, default: Duration) -> Result<Option<Duration>, SpecError> {
+    // In Flink it is the interval that turns following on.
+    let interval = options.duration("source.monitor-interval")?;
+    let follows = options.flag("follow")?.unwrap_or(interval.is_some());
+    Ok(follows.then_some(interval.unwrap_or(default).max(Duration::from_millis(1))))
+}
+
 impl FileOptions {
     pub fn new(options: &Options) -> Result<Self, SpecError> {
         let path = options.required("path", "data/events.csv")?;
         let path = path.strip_prefix("file://").unwrap_or(path);
         if path.is_empty() || path.contains("://") {
-            return Err(options.error("path", format!("'{path}' is not the path of a local file, folder or glob")));
+            return Err(
+                options.error("path", format!("'{path}' is not the path of a file, folder or glob, here or on s3://"))
+            );
         }
-        // In Flink it is the interval that turns following on.
-        let interval = options.duration("source.monitor-interval")?;
-        let follows = options.flag("follow")?.unwrap_or(interval.is_some());
-        let interval = interval.unwrap_or(Duration::from_millis(100)).max(Duration::from_millis(1));
-        Ok(Self { path: path.into(), poll_interval: follows.then_some(interval) })
+        Ok(Self { path: path.into(), poll_interval: poll_interval(options, Duration::from_millis(100))? })
     }
 
     /// Whether the path names something that can be read only once.

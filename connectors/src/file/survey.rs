@@ -20,7 +20,7 @@ use crate::format::Charset;
 use crate::input::{HEAD_BYTES, head_hashes};
 
 /// How long a rotation may pause between copying a file and removing or truncating the original.
-const ROTATION_TIME: Duration = Duration::from_secs(2);
+pub const ROTATION_TIME: Duration = Duration::from_secs(2);
 /// An editor's copy of the old content does not turn an edit into a rotation.
 const BACKUP_SUFFIXES: [&str; 3] = ["~", ".bak", ".orig"];
 

@@ -152,11 +152,7 @@ impl Candidate {
         let names: Vec<_> = (splitter.fields.iter())
             .map(|field| dialect.unescape(field, &String::from_utf8_lossy(&head[field.range.clone()])).into_owned())
             .collect();
-        let matches = columns.iter().map(|column| {
-            let exact: Vec<_> = (0..names.len()).filter(|&at| names[at].trim() == column.name).collect();
-            let loose = (0..names.len()).filter(|&at| letters(&names[at]).eq(letters(&column.name)));
-            if exact.is_empty() { loose.collect() } else { exact }
-        });
+        let matches = columns.iter().map(|column| named(&names, &column.name));
         Self { dialect, end, matches: matches.collect(), names }
     }
 
@@ -185,6 +181,13 @@ impl Candidate {
         };
         format!("the header {} has no column {}; {advice}", excerpt(&row), missing.join(", "))
     }
+}
+
+/// The places of the names that mean `column`.
+pub(super) fn named(names: &[String], column: &str) -> Vec<usize> {
+    let exact: Vec<_> = (0..names.len()).filter(|&at| names[at].trim() == column).collect();
+    let loose = (0..names.len()).filter(|&at| letters(&names[at]).eq(letters(column)));
+    if exact.is_empty() { loose.collect() } else { exact }
 }
 
 /// What counts in a name.

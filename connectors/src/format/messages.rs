@@ -172,7 +172,7 @@ enum Reader<'a> {
 impl<'a> Reader<'a> {
     fn new(syntax: &'a Syntax, columns: &[Column]) -> Self {
         match syntax {
-            Syntax::Text | Syntax::Fields => Self::Text,
+            Syntax::Text | Syntax::Fields | Syntax::Parquet => Self::Text,
             Syntax::Json => Self::Json(Shape::of(columns)),
             Syntax::Csv(csv) => Self::Csv(csv.by_position(None, columns.len())),
             Syntax::Regex(pattern) => Self::Regex(pattern, pattern.locations()),

@@ -1,6 +1,7 @@
 //! Turns whole records into Arrow batches. Nothing here knows where the bytes came from.
 
 mod column;
+mod conversion;
 mod csv;
 mod csv_header;
 mod fields;
@@ -11,6 +12,7 @@ mod messages;
 mod metadata;
 mod plan;
 mod rows;
+mod table;
 mod time;
 mod value;
 
@@ -31,6 +33,7 @@ pub use messages::{Message, MessageFormat, Messages};
 pub use metadata::Meta;
 use metadata::{FILE_KEYS, Keys};
 pub use plan::{Chunk, Origin, Plan, Segment, Sequence};
+pub use table::{NULL_PARTITION, Table};
 use value::Spelling;
 pub use value::parse_bool;
 
@@ -66,6 +69,7 @@ enum Syntax {
     Json,
     Csv(CsvOptions),
     Regex(Pattern),
+    Parquet,
     /// The connector tells the fields apart.
     Fields,
 }
@@ -86,6 +90,7 @@ pub const FORMATS: &[(&str, &str)] = &[
     ("jsonl", "json"),
     ("ndjson", "json"),
     ("regex", "regex"),
+    ("parquet", "parquet"),
     ("debezium-json", "debezium-json"),
 ];
 
@@ -126,6 +131,7 @@ impl Syntax {
             Self::Json => "json",
             Self::Csv(_) => "csv",
             Self::Regex(_) => "regex",
+            Self::Parquet => "parquet",
             Self::Fields => "fields",
         }
     }
@@ -145,7 +151,10 @@ impl Format {
             .or(is_one_text(&spec.columns).then_some("text"))
             .ok_or_else(|| missing("format", "csv").hint("add format = 'csv', 'json', 'regex' or 'text'"))?;
         options.check_scope(connector, if name == "tsv" { "csv" } else { name })?;
-        let syntax = Syntax::new(name, options, &stored(&spec.columns), connector != "fixed")?;
+        let syntax = match name {
+            "parquet" if connector == "file" => Syntax::Parquet,
+            _ => Syntax::new(name, options, &stored(&spec.columns), connector != "fixed")?,
+        };
         let format = Self::of(spec, options, syntax, if connector == "file" { FILE_KEYS } else { &FILE_KEYS[..3] })?;
         let encoding = options.parse("encoding", "an encoding such as 'windows-1252' or 'utf-16le'", |label| {
             let find = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
@@ -229,8 +238,10 @@ impl Format {
             return Ok(is_whole.then_some((start, Layout::Lines)));
         }
         let head = &head[start..];
-        if head.starts_with(b"PK\x03\x04") || head.starts_with(b"PAR1\x15") {
-            return Err("it is a zip archive, a workbook or a Parquet file; export it as CSV or JSON Lines".into());
+        if head.starts_with(b"PK\x03\x04") {
+            return Err("it is a zip archive or a workbook; export it as CSV or JSON Lines".into());
+        } else if head.starts_with(b"PAR1\x15") {
+            return Err("it is a Parquet file; set format = 'parquet'".into());
         }
         let found = match &self.syntax {
             Syntax::Csv(csv) => csv.find_layout(head, is_whole, &stored(&self.columns))?,
@@ -243,6 +254,10 @@ impl Format {
     /// Whether the start of an input is needed to read the rest of it.
     pub fn has_header(&self) -> bool {
         matches!(self.syntax, Syntax::Csv(_))
+    }
+
+    pub fn is_parquet(&self) -> bool {
+        matches!(self.syntax, Syntax::Parquet)
     }
 
     /// Whether an empty line is a row.

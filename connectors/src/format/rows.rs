@@ -8,7 +8,7 @@ use tine_runtime::{Batch, Failure, Output, Reject};
 use super::column::{Column, Flaw};
 use super::marks::Marks;
 use super::metadata::{Meta, Place};
-use super::{Origin, Plan};
+use super::{Format, Origin, Plan};
 use crate::{Error, SourceColumn};
 
 const BATCH_ROWS_MAX: usize = 4096;
@@ -37,6 +37,25 @@ impl<'a> Records<'a> {
                 "not valid UTF-8; if the input has another encoding, name it, as in encoding = 'windows-1252'".into()
             }),
         }
+    }
+}
+
+impl Format {
+    /// Sets a bad record aside, or fails, as `on_error` says.
+    pub(super) fn reject(
+        &self,
+        position: String,
+        reason: Flaw,
+        raw: &[u8],
+        out: &mut dyn Output,
+    ) -> Result<(), Failure> {
+        let reason = reason.into();
+        if self.fails_on_error {
+            return Err(Error::Record { position, reason }.into());
+        }
+        let raw = String::from_utf8_lossy(&raw[..raw.len().min(RAW_BYTES_MAX)]).trim_end_matches(['\r', '\n']).into();
+        out.reject(Reject { origin: self.source_name.clone(), position: Some(position), reason, raw });
+        Ok(())
     }
 }
 
@@ -152,13 +171,7 @@ impl<'a> Rows<'a> {
     #[cold]
     pub fn reject(&mut self, line: u64, reason: Flaw, raw: &[u8]) -> Result<(), Failure> {
         self.columns.iter_mut().for_each(|column| column.truncate(self.len));
-        let (position, reason) = (self.place.position(line), reason.into());
-        if self.plan.format.fails_on_error {
-            return Err(Error::Record { position, reason }.into());
-        }
-        let raw = String::from_utf8_lossy(&raw[..raw.len().min(RAW_BYTES_MAX)]).trim_end_matches(['\r', '\n']).into();
-        self.out.reject(Reject { origin: self.plan.format.source_name.clone(), position: Some(position), reason, raw });
-        Ok(())
+        self.plan.format.reject(self.place.position(line), reason, raw, self.out)
     }
 
     fn add_metadata(&mut self) {

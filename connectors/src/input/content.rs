@@ -38,10 +38,15 @@ impl Content {
     pub fn file(file: File, size: u64, charset: Charset) -> io::Result<Self> {
         let mut start = Vec::new();
         read_at(&file, 0, ZSTD.len(), &mut start)?;
-        if charset.encoding.is_some() || charset.lines_end_in_cr || MAGIC.iter().any(|magic| start.starts_with(magic)) {
+        if !Self::is_plain(&start, charset) {
             return Self::stream(file, charset);
         }
         Ok(Self::Plain { file: Arc::new(file), offset: 0, size })
+    }
+
+    /// Whether an input that has these first four bytes is its own content.
+    pub fn is_plain(start: &[u8], charset: Charset) -> bool {
+        charset.encoding.is_none() && !charset.lines_end_in_cr && !MAGIC.iter().any(|magic| start.starts_with(magic))
     }
 
     pub fn stream(raw: impl Read + Send + 'static, charset: Charset) -> io::Result<Self> {

@@ -39,7 +39,7 @@ pub struct Fingerprint {
 }
 
 /// A fingerprint in the making.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Tally {
     /// All but `tail`, and `head` within the first page, are current.
     print: Fingerprint,

@@ -61,6 +61,9 @@ pub(crate) trait Intake {
     /// Gives what has arrived, at once if there is any. Otherwise it waits, for about a tenth of a second at most.
     fn poll(&mut self) -> Result<Polled, Fault>;
 
+    /// Someone waits for [`Reach::CaughtUp`], so one that looks at the far side only now and then should look now.
+    fn look_again(&mut self) {}
+
     /// All that this connection gave, through the poll with this receipt, is durable.
     fn committed(&mut self, _receipt: u64) -> Result<(), Fault> {
         Ok(())

@@ -31,5 +31,6 @@ pub(crate) struct Service {
 
 pub(crate) const SERVICES: &[Service] = &[
     // One line each.
+    crate::file::sink::SERVICE,
     crate::stdout::SERVICE,
 ];

@@ -10,8 +10,9 @@ use tine_state::Txid;
 
 use super::{Fault, Inlet, Intake, Polled, Reach, Retry, Secrets, Start};
 
-/// When this many polls are waiting, the thread waits too.
+/// When this many polls or bytes are waiting, the thread waits too.
 const AHEAD_MAX: usize = 16;
+const AHEAD_BYTES_MAX: u64 = 64 << 20;
 const GLANCE: Duration = Duration::from_millis(100);
 /// How long a stop waits for the thread to send its last acknowledgements.
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -108,10 +109,13 @@ impl Reader {
         shared: &Shared,
         waker: &Waker,
     ) -> Result<(), Fault> {
-        let (mut has_ended, mut told) = (false, None);
+        let (mut has_ended, mut told) = (false, None::<(Reach, Vec<u64>, u64)>);
         loop {
             let mut state = shared.state.lock();
-            let must_wait = |state: &State| has_ended || state.ahead.len() >= AHEAD_MAX;
+            let must_wait = |state: &State| {
+                let bytes: u64 = state.ahead.iter().map(|(polled, ..)| polled.bytes).sum();
+                has_ended || state.ahead.len() >= AHEAD_MAX || bytes >= AHEAD_BYTES_MAX
+            };
             if must_wait(&state) && state.committed.is_none() && !state.is_closing {
                 shared.changed.wait_for(&mut state, GLANCE);
             }
@@ -123,6 +127,9 @@ impl Reader {
                 return Ok(());
             } else if must_wait {
                 continue;
+            }
+            if told.as_ref().is_some_and(|(.., seen)| *seen != looks) {
+                intake.look_again();
             }
             let polled = intake.poll()?;
             self.retry.succeeded();
