@@ -15,6 +15,7 @@ mod input;
 mod options;
 mod pipe;
 mod position;
+mod registry;
 mod service;
 mod sink;
 mod source;
@@ -22,6 +23,7 @@ mod stdout;
 
 pub use decoder::Decoder;
 pub use error::{Error, SpecError};
+pub use format::Inferred;
 pub use service::{Fault, Retry, Secrets, Warn};
 pub use sink::{Gathering, Marker, Piece, Pieces, Publisher, Sink, SinkSpec};
 pub use source::{Source, SourceColumn, SourceSpec};

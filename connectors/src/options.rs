@@ -56,8 +56,39 @@ const KNOWN: &[Known] = &[
     known(&["quote", "csv.quote-character"], &["csv"]),
     known(&["csv.disable-quote-character"], &["csv"]),
     known(&["trim"], &["csv"]),
-    known(&["ignore_parse_errors", "csv.ignore-parse-errors", "json.ignore-parse-errors"], &["csv", "json"]),
-    known(&["json.timestamp-format.standard"], &["json"]),
+    known(
+        &[
+            "ignore_parse_errors",
+            "csv.ignore-parse-errors",
+            "json.ignore-parse-errors",
+            "debezium-json.ignore-parse-errors",
+        ],
+        &["csv", "json", "debezium-json"],
+    ),
+    known(&["json.timestamp-format.standard", "debezium-json.timestamp-format.standard"], &["json", "debezium-json"]),
+    known(
+        &["avro-confluent.url", "value.avro-confluent.url", "avro-confluent.schema-registry.url", "schema_registry"],
+        &["avro-confluent"],
+    ),
+    known(&["key.avro-confluent.url"], &["avro-confluent"]),
+    known(&["avro-confluent.subject", "value.avro-confluent.subject"], &["avro-confluent"]),
+    known(&["key.avro-confluent.subject"], &["avro-confluent"]),
+    known(
+        &["avro-confluent.basic-auth.credentials-source", "value.avro-confluent.basic-auth.credentials-source"],
+        &["avro-confluent"],
+    ),
+    known(&["key.avro-confluent.basic-auth.credentials-source"], &["avro-confluent"]),
+    known(&["avro-confluent.basic-auth.user-info", "value.avro-confluent.basic-auth.user-info"], &["avro-confluent"]),
+    known(&["key.avro-confluent.basic-auth.user-info"], &["avro-confluent"]),
+    known(
+        &["avro-confluent.bearer-auth.credentials-source", "value.avro-confluent.bearer-auth.credentials-source"],
+        &["avro-confluent"],
+    ),
+    known(&["key.avro-confluent.bearer-auth.credentials-source"], &["avro-confluent"]),
+    known(&["avro-confluent.bearer-auth.token", "value.avro-confluent.bearer-auth.token"], &["avro-confluent"]),
+    known(&["key.avro-confluent.bearer-auth.token"], &["avro-confluent"]),
+    known(&["debezium-json.schema-include", "value.debezium-json.schema-include"], &["debezium-json"]),
+    known(&["debezium-json.decimal-handling-mode", "value.debezium-json.decimal-handling-mode"], &["debezium-json"]),
     known(&["pattern", "regex.pattern", "regex"], &["regex"]),
 ];
 

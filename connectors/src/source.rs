@@ -1,5 +1,7 @@
 //! Checks a source's definition, and opens it.
 
+mod sample;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +27,8 @@ pub struct SourceSpec {
     pub columns: Vec<SourceColumn>,
     /// The columns that make up the primary key. A row of weight -1 deletes its key, and may be NULL elsewhere.
     pub key: Vec<usize>,
+    /// Whether the columns came from [`Source::infer`].
+    pub is_inferred: bool,
     /// What to store and show in place of the option `path`, which may hold a secret.
     pub shown_path: Option<String>,
     pub secrets: Secrets,

@@ -2,7 +2,7 @@
 
 use tine_connectors::{Decoder, Secrets, Sink, SinkSpec, Source, SourceColumn, SourceSpec, SpecError};
 use tine_planner::plan::Op;
-use tine_planner::{Body, Definition, Feed, Options, Relation, resolve_secrets};
+use tine_planner::{Body, Definition, Feed, Inferred, InputColumn, Options, Relation, resolve_secrets};
 use tine_runtime::Positions;
 use tine_state::{Snapshot, StateId};
 
@@ -46,6 +46,34 @@ pub(crate) fn connector(name: &str, feed: &Feed) -> Result<Option<Source>> {
     Source::new(spec(name, feed)?).map(Some).map_err(|error| spec_error(error, &feed.options))
 }
 
+/// The columns of a definition that leaves them out, and remarks on them. Those that are `stored` are kept for as long
+/// as the input is read in the same way, so that other data does not make it another source.
+pub(crate) fn infer(
+    name: &str,
+    options: &Options,
+    time_column: Option<&str>,
+    stored: Option<&Feed>,
+) -> Result<(Inferred, Vec<String>)> {
+    let signature =
+        |feed: &Feed| Some((feed.options.get("connector").cloned(), connector(name, feed).ok()??.decoding_signature()));
+    if let Some(old @ Feed { inferred: Some(inferred), .. }) = stored
+        && signature(old).is_some_and(|own| Some(own) == signature(&Feed { options: options.clone(), ..old.clone() }))
+    {
+        return Ok((inferred.clone(), Vec::new()));
+    }
+    let bare = Feed { columns: Vec::new(), key: Vec::new(), inferred: None, options: options.clone() };
+    let found = Source::infer(spec(name, &bare)?, time_column).map_err(|error| spec_error(error, options))?;
+    let primary_key = found.key.iter().map(|&at| found.columns[at].name.clone()).collect();
+    let input = |SourceColumn { name, data_type, not_null, metadata }| InputColumn {
+        name,
+        data_type,
+        not_null,
+        metadata,
+        default: None,
+    };
+    Ok((Inferred { columns: found.columns.into_iter().map(input).collect(), primary_key }, found.remarks))
+}
+
 /// Decodes what is sent to a table or source. A `format` counts only where the definition names none.
 pub(crate) fn decoder(name: &str, feed: &Feed, format: Option<&str>) -> Result<Decoder> {
     let mut spec = spec(name, feed)?;
@@ -58,7 +86,7 @@ pub(crate) fn decoder(name: &str, feed: &Feed, format: Option<&str>) -> Result<D
 }
 
 fn spec(name: &str, feed: &Feed) -> Result<SourceSpec> {
-    let column = |input: &tine_planner::InputColumn| SourceColumn {
+    let column = |input: &InputColumn| SourceColumn {
         name: input.name.clone(),
         data_type: input.data_type.clone(),
         not_null: input.not_null,
@@ -70,6 +98,7 @@ fn spec(name: &str, feed: &Feed) -> Result<SourceSpec> {
         options,
         secrets,
         key: feed.key.clone(),
+        is_inferred: feed.inferred.is_some(),
         shown_path: feed.options.get("path").map(|path| shown(path)),
         columns: feed.columns.iter().map(column).collect(),
     })

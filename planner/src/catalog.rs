@@ -108,8 +108,18 @@ pub struct Feed {
     pub columns: Vec<InputColumn>,
     /// Those that the primary key is, or is computed from.
     pub key: Vec<usize>,
+    /// What the first of the columns were taken from, if the statement leaves them out.
+    pub inferred: Option<Inferred>,
     /// Empty for a table that is written by statements.
     pub options: Options,
+}
+
+/// What a sample of a connector's input says that it holds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Inferred {
+    pub columns: Vec<InputColumn>,
+    /// It counts only if the statement has none.
+    pub primary_key: Vec<String>,
 }
 
 /// A column that is read or written, and not computed.

@@ -13,13 +13,23 @@ use crate::plan::{Expr, Mark, Op, TimeRole, Traits};
 use crate::planner::plain_type;
 use crate::script::{ColumnKind, CreateBody, Select, TableSyntax};
 use crate::{
-    Body, Column, Command, Create, Definition, Error, Feed, InputColumn, Kind, Planner, Relation, Result, type_name,
+    Body, Column, Command, Create, Definition, Error, Feed, InputColumn, Kind, Options, Planner, Relation, Result,
+    type_name,
 };
 
 /// The metadata that tells a source's files apart, for its watermark.
 const PARTITION: &str = "partition";
 
 impl Create {
+    /// If it has a connector and no column that records fill: its options, and the column that has a watermark.
+    pub fn left_to_infer(&self) -> Option<(&Options, Option<&str>)> {
+        let CreateBody::Table(table) = &*self.body else { return None };
+        let declares =
+            table.columns.iter().any(|column| matches!(column.kind, ColumnKind::Read { metadata: None, .. }));
+        let time_column = table.watermark.as_ref().map(|(column, _)| column.as_str());
+        (!declares && !table.options.is_empty()).then_some((&table.options, time_column))
+    }
+
     pub fn kind(&self) -> Kind {
         match &*self.body {
             CreateBody::Table(table) if table.keeps_rows => Kind::Table,
@@ -169,7 +179,13 @@ impl Planner<'_> {
         if is_written && !table.keeps_rows {
             return Err(Error::new("a source needs a connector").hint("add WITH (connector = 'file', path = '…')"));
         }
-        let mut inputs = input_columns(table, binder)?;
+        let sampled = self.inferred.as_ref().map_or(&[][..], |inferred| &inferred.columns);
+        let primary_key = match &self.inferred {
+            Some(inferred) if table.primary_key.is_empty() => &inferred.primary_key,
+            _ => &table.primary_key,
+        };
+        let mut inputs = input_columns(table, sampled, binder)?;
+        inputs.iter_mut().for_each(|input| input.not_null |= primary_key.contains(&input.name));
         let declared = inputs.len();
         if table.watermark.is_some() && !is_written {
             inputs.push(InputColumn {
@@ -221,18 +237,20 @@ impl Planner<'_> {
                 Some(lowerer.add(Op::Watermark { from_source: true }, &[&times], Vec::new(), Traits::default()).node);
             rows.traits.times.push((column, TimeRole::Event(Mark::Source(name.into()))));
         }
-        let places = table.columns.iter().map(|column| position(&known, &column.name)).collect::<Result<Vec<_>>>()?;
+        let names = sampled.iter().map(|column| &column.name).chain(table.columns.iter().map(|column| &column.name));
+        let places = names.map(|name| position(&known, name)).collect::<Result<Vec<_>>>()?;
         let columns: Vec<Column> = places.iter().map(|&place| known[place].clone()).collect();
         let rows = lowerer.pick(&rows, places);
         // Event time and volatile columns cannot be taken back, so such a table takes only inserts.
-        let rows = keyed(&mut lowerer, rows, table, &columns, is_written && table.watermark.is_none() && !is_volatile)?;
+        let rows =
+            keyed(&mut lowerer, rows, primary_key, &columns, is_written && table.watermark.is_none() && !is_volatile)?;
         let mut key = Vec::new();
-        for name in &table.primary_key {
+        for name in primary_key {
             for &root in &roots[position(&known, name)?] {
                 key.extend((!key.contains(&root)).then_some(root));
             }
         }
-        let feed = Feed { columns: inputs, key, options: table.options.clone() };
+        let feed = Feed { columns: inputs, key, inferred: self.inferred.clone(), options: table.options.clone() };
         Ok(Relation { columns, traits: rows.traits.clone(), plan: lowerer.finish(&rows, watermark), feed: Some(feed) })
     }
 
@@ -248,12 +266,12 @@ impl Planner<'_> {
 fn keyed(
     lowerer: &mut Lowerer,
     mut rows: Stream,
-    table: &TableSyntax,
+    primary_key: &[String],
     columns: &[Column],
     can_delete: bool,
 ) -> Result<Stream> {
-    if !table.primary_key.is_empty() {
-        let key = table.primary_key.iter().map(|name| position(columns, name)).collect::<Result<_>>()?;
+    if !primary_key.is_empty() {
+        let key = primary_key.iter().map(|name| position(columns, name)).collect::<Result<_>>()?;
         return Ok(lowerer.upsert(&rows, key));
     }
     if can_delete {
@@ -269,12 +287,15 @@ fn typed_columns(binder: &Binder, columns: &[(String, ast::DataType)]) -> Result
         .collect()
 }
 
-fn input_columns(table: &TableSyntax, binder: &Binder) -> Result<Vec<InputColumn>> {
-    let mut inputs = Vec::new();
+fn input_columns(table: &TableSyntax, sampled: &[InputColumn], binder: &Binder) -> Result<Vec<InputColumn>> {
+    let mut inputs = sampled.to_vec();
     for (position, column) in table.columns.iter().enumerate() {
         let name = column.name.clone();
         if table.columns[..position].iter().any(|earlier| earlier.name == name) {
             return Err(Error::new(format!("there are two columns named \"{name}\"")).about(name));
+        }
+        if sampled.iter().any(|input| input.name == name) {
+            return Err(Error::new(format!("the input has a column named \"{name}\" too")).about(name));
         }
         let ColumnKind::Read { data_type, not_null, metadata, default } = &column.kind else { continue };
         match (table.options.is_empty(), metadata, default) {
@@ -286,11 +307,11 @@ fn input_columns(table: &TableSyntax, binder: &Binder) -> Result<Vec<InputColumn
             }
             _ => {}
         }
-        let not_null = *not_null || table.primary_key.contains(&name);
+
         inputs.push(InputColumn {
             name,
             data_type: binder.data_type(data_type)?,
-            not_null,
+            not_null: *not_null,
             metadata: metadata.clone(),
             default: default.clone(),
         });

@@ -29,7 +29,7 @@ mod planner;
 mod script;
 mod write;
 
-pub use catalog::{Body, Catalog, Column, Definition, Feed, InputColumn, Kind, Options, Query, Relation};
+pub use catalog::{Body, Catalog, Column, Definition, Feed, Inferred, InputColumn, Kind, Options, Query, Relation};
 pub use error::{Error, Result, nearest};
 pub use logical::{parse_array, parse_interval, type_name};
 pub use planner::{Indexes, Planner};

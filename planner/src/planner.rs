@@ -7,7 +7,7 @@ use datafusion_expr::LogicalPlan;
 use crate::logical::arguments::{Arguments, infer};
 use crate::logical::{Binder, optimize, shown_name};
 use crate::lower::{Lowerer, Mode, Stream, converted};
-use crate::{Catalog, Column, Command, Error, Kind, Query, Result, Select, Statement};
+use crate::{Catalog, Column, Command, Error, Inferred, Kind, Query, Result, Select, Statement};
 
 /// Tells the planner which look-ups an ad hoc query can make without a scan.
 pub trait Indexes {
@@ -19,12 +19,18 @@ pub struct Planner<'a> {
     pub(crate) catalog: &'a Catalog,
     pub(crate) statement: &'a Statement,
     pub(crate) warnings: RefCell<Vec<Error>>,
+    pub(crate) inferred: Option<Inferred>,
     arguments: Arguments,
 }
 
 impl<'a> Planner<'a> {
     pub fn new(catalog: &'a Catalog, statement: &'a Statement) -> Self {
-        Self { catalog, statement, warnings: RefCell::default(), arguments: Arguments::default() }
+        Self { catalog, statement, warnings: RefCell::default(), inferred: None, arguments: Arguments::default() }
+    }
+
+    /// For a statement that [leaves out its columns](crate::Create::left_to_infer).
+    pub fn with_inferred(self, inferred: Option<Inferred>) -> Self {
+        Self { inferred, ..self }
     }
 
     /// Gives `$1`, `$2`… their types. With `values` they are constants, as in a LIMIT they must be.

@@ -7,6 +7,7 @@ mod examples;
 mod failures;
 mod files;
 mod harness;
+mod inference;
 mod kills;
 mod library;
 mod live;

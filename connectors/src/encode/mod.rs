@@ -1,6 +1,8 @@
 //! Turns rows into records. Nothing here knows where they go.
 
+mod avro;
 mod csv;
+mod debezium;
 mod values;
 
 use std::cell::RefCell;
@@ -10,8 +12,12 @@ use arrow::array::RecordBatch;
 use crate::format::FORMATS;
 use crate::options::{Options, choose};
 use crate::{Fault, SinkSpec, SpecError};
+use avro::Avro;
 pub use csv::Csv;
+use debezium::Debezium;
 pub use values::{Writer, enclose, json_object, json_writer, text_writer};
+
+type Appender<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
 
 pub(crate) struct Encoding(Form);
 
@@ -19,7 +25,8 @@ enum Form {
     Json,
     Csv { csv: Csv, header: Option<String> },
     Text,
-    Debezium,
+    Debezium(Debezium),
+    Avro(Box<Avro>),
 }
 
 impl Encoding {
@@ -48,9 +55,18 @@ impl Encoding {
     ) -> Result<Self, SpecError> {
         let schema = spec.schema.project(&columns).expect("a key is among the columns");
         let names = schema.fields().iter().map(|field| field.name().as_str());
+        let connector = spec.options.get("connector").map(|name| name.to_lowercase()).unwrap_or_default();
+        let has_binary_messages = ["kafka", "rabbitmq", "amqp"].iter().any(|name| connector.ends_with(name));
         Ok(Self(match name {
             "json" => Form::Json,
-            "debezium-json" => Form::Debezium,
+            "debezium-json" => Form::Debezium(Debezium::new(
+                schema.fields(),
+                options.flag("debezium-json.schema-include")? == Some(true),
+            )),
+            "avro-confluent" if !has_binary_messages => {
+                return Err(options.error(option, "format 'avro-confluent' is for messages, as to Kafka or RabbitMQ"));
+            }
+            "avro-confluent" => Form::Avro(Box::new(Avro::new(schema.fields(), options, option == "key.format")?)),
             "csv" | "tsv" => {
                 let csv = Csv::new(options, name == "tsv")?;
                 let header = (options.flag("header")? != Some(false)).then(|| csv.header(names));
@@ -70,7 +86,7 @@ impl Encoding {
 
     /// Whether a record can say that its row is removed.
     pub fn takes_deletes(&self) -> bool {
-        matches!(self.0, Form::Debezium)
+        matches!(self.0, Form::Debezium(_))
     }
 
     /// The first line of a file, with no line end.
@@ -85,13 +101,15 @@ impl Encoding {
             "csv" => "text/csv; charset=utf-8",
             "tsv" => "text/tab-separated-values; charset=utf-8",
             "txt" => "text/plain; charset=utf-8",
+            "avro" => "application/octet-stream",
             _ => "application/json",
         }
     }
 
     pub fn extension(&self) -> &str {
         match &self.0 {
-            Form::Json | Form::Debezium => "jsonl",
+            Form::Avro(_) => "avro",
+            Form::Json | Form::Debezium(_) => "jsonl",
             Form::Csv { csv, .. } if csv.delimiter == '\t' => "tsv",
             Form::Csv { .. } => "csv",
             Form::Text => "txt",
@@ -99,35 +117,24 @@ impl Encoding {
     }
 
     /// A function that appends a row's record, with no line end.
-    pub fn rows<'a>(
-        &'a self,
-        rows: &'a RecordBatch,
-        is_retraction: bool,
-    ) -> Result<impl Fn(usize, &mut Vec<u8>) + 'a, Fault> {
-        let object =
-            || json_object(rows.schema_ref().fields().iter().map(|field| field.name().as_str()), rows.columns());
-        let write: Writer = match &self.0 {
-            Form::Json => object(),
+    pub fn rows<'a>(&'a self, rows: &'a RecordBatch, is_retraction: bool) -> Result<Appender<'a>, Fault> {
+        let names = rows.schema_ref().fields().iter().map(|field| field.name().as_str());
+        let write = match &self.0 {
+            Form::Json => json_object(names, rows.columns()),
             Form::Csv { csv, .. } => csv.rows(rows.columns()),
             Form::Text => text_writer(rows.column(0)),
-            Form::Debezium => {
-                let (start, object, end) = match is_retraction {
-                    true => (r#"{"before":"#, object(), r#","after":null,"op":"d"}"#),
-                    false => (r#"{"before":null,"after":"#, object(), r#","op":"c"}"#),
-                };
-                Box::new(move |row, out| {
-                    out.push_str(start);
-                    object(row, out);
-                    out.push_str(end);
-                })
+            Form::Debezium(debezium) => debezium.rows(rows, is_retraction),
+            Form::Avro(avro) => {
+                let messages = avro.encode(rows)?;
+                return Ok(Box::new(move |row, out| out.extend_from_slice(&messages[row])));
             }
         };
         let record = RefCell::new(String::new());
-        Ok(move |row, out: &mut Vec<u8>| {
+        Ok(Box::new(move |row, out| {
             let record = &mut *record.borrow_mut();
             record.clear();
             write(row, record);
             out.extend_from_slice(record.as_bytes());
-        })
+        }))
     }
 }

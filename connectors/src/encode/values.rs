@@ -41,9 +41,14 @@ fn quote(text: &str, out: &mut String) {
 }
 
 pub fn json_object<'a>(names: impl Iterator<Item = &'a str>, arrays: &'a [ArrayRef]) -> Writer<'a> {
-    let member =
-        |(name, array): (&str, &'a ArrayRef)| (format!("{}:", serde_json::Value::from(name)), json_writer(array));
-    let members: Vec<_> = names.zip(arrays).map(member).collect();
+    json_members(names, arrays.iter().map(|array| json_writer(array)))
+}
+
+pub(super) fn json_members<'a>(
+    names: impl Iterator<Item = &'a str>,
+    values: impl Iterator<Item = Writer<'a>>,
+) -> Writer<'a> {
+    let members: Vec<_> = names.map(|name| format!("{}:", serde_json::Value::from(name))).zip(values).collect();
     Box::new(move |row, out| {
         enclose(out, "{}", &members, |(name, write), out| {
             out.push_str(name);

@@ -19,6 +19,7 @@ mod survey;
 use std::os::unix::fs::FileTypeExt;
 use std::time::Duration;
 
+use crate::format::Charset;
 use crate::options::Options;
 use crate::{Error, SpecError};
 pub use spout::{open, replay};
@@ -48,6 +49,16 @@ impl FileOptions {
             );
         }
         Ok(Self { path: path.into(), poll_interval: poll_interval(options, Duration::from_millis(100))? })
+    }
+
+    /// Up to `count` bytes of the content of the first file that has any.
+    pub fn head(&self, charset: Charset, count: usize) -> Result<Vec<u8>, Error> {
+        let files = listing::Listing::of(&self.path)?.into_files();
+        let heads = files.iter().map(|file| file.read(charset, |mut content| content.take(count)));
+        let mut heads = heads.filter_map(Result::transpose).filter(|head| !head.as_ref().is_ok_and(Vec::is_empty));
+        heads
+            .next()
+            .unwrap_or_else(|| if files.is_empty() { Err(Error::NoFiles(self.path.clone())) } else { Ok(Vec::new()) })
     }
 
     /// Whether the path names something that can be read only once.

@@ -76,10 +76,8 @@ impl Address {
         Ok(Some(Self { bucket: bucket.into(), key: key.into(), endpoint, region: text("s3.region"), credentials }))
     }
 
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but all of Tine uses it")]
     pub fn connect(&self) -> Result<Bucket, Fault> {
-        // It fails only if a provider is installed already.
-        drop(rustls::crypto::ring::default_provider().install_default());
+        crate::service::choose_tls_provider();
         // The caller's own retries show in the log and the UI.
         let retry = RetryConfig { max_retries: 2, retry_timeout: Duration::from_secs(10), ..RetryConfig::default() };
         let mut builder = AmazonS3Builder::from_env().with_bucket_name(&self.bucket).with_retry(retry);

@@ -66,6 +66,10 @@ impl Kind {
         })
     }
 
+    pub fn is_number(self) -> bool {
+        matches!(self, Self::Integer { .. } | Self::Float32 | Self::Float64 | Self::Decimal { .. })
+    }
+
     fn is_wide(self) -> bool {
         matches!(self, Self::Text | Self::Bytes | Self::Decimal { .. } | Self::Interval)
     }
@@ -181,7 +185,7 @@ impl<'a> Column<'a> {
 
     pub fn push_bytes(&mut self, bytes: &[u8]) -> Result<(), Flaw> {
         if !matches!(self.kind, Kind::Bytes | Kind::Text) {
-            return Err(format!("column {}: the value is bytes; declare it BYTEA", self.name).into());
+            return Err(self.refuse("the value is bytes; declare the column BYTEA"));
         }
         self.push_bytes_or_text(bytes);
         Ok(())
@@ -249,11 +253,18 @@ impl<'a> Column<'a> {
             Kind::Integer { .. } if parse_short_integer(text).is_some_and(|value| self.try_integer(value)) => {}
             Kind::Integer { .. } | Kind::Float32 | Kind::Float64 | Kind::Decimal { .. } => {
                 let plain = self.spelling.plain_number(text.trim_ascii());
-                plain.and_then(|plain| self.convert(&plain)).map_err(|why| self.flaw(text, why))?;
+                plain.and_then(|plain| self.convert(&plain)).or_else(|why| self.push_respelt(text, why))?;
             }
             _ => self.push_plain(text.trim_ascii())?,
         }
         Ok(())
+    }
+
+    /// Gives a number that is refused a second chance, if its separators can mean only one thing.
+    #[cold]
+    fn push_respelt(&mut self, text: &str, why: Why) -> Result<(), Flaw> {
+        let plain = self.spelling.unambiguous_number(text.trim_ascii()).ok_or(why);
+        plain.and_then(|plain| self.convert(&plain)).map_err(|why| self.flaw(text, why))
     }
 
     /// Adds a value to which the options for separators in numbers do not apply.
@@ -292,8 +303,13 @@ impl<'a> Column<'a> {
     }
 
     #[cold]
-    fn flaw(&self, text: &str, why: Why) -> Flaw {
-        format!("column {}: {} {why}", self.name, excerpt(text)).into()
+    pub fn flaw(&self, text: &str, why: Why) -> Flaw {
+        self.refuse(&format!("{} {why}", excerpt(text)))
+    }
+
+    #[cold]
+    pub fn refuse(&self, why: &str) -> Flaw {
+        format!("column {}: {why}", self.name).into()
     }
 
     pub fn extend(&mut self, values: impl ExactSizeIterator<Item = i64>) {

@@ -136,6 +136,12 @@ impl<'a> Splitter<'a> {
         Self { dialect, marks, start, fields: Vec::new() }
     }
 
+    /// The values of the last record's fields.
+    pub fn texts(&self) -> Vec<String> {
+        let text = |field: &Field| String::from_utf8_lossy(&self.marks.bytes[field.range.clone()]);
+        self.fields.iter().map(|field| self.dialect.unescape(field, &text(field)).into_owned()).collect()
+    }
+
     #[inline(always)]
     pub fn next_record(&mut self) -> Record {
         let Self { dialect, marks, fields, .. } = self;

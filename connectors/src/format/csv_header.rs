@@ -11,14 +11,16 @@ use crate::error::{excerpt, nearest};
 use crate::options::Options;
 use crate::{SourceColumn, SpecError};
 
+pub const DELIMITERS: &[u8] = b",;\t|";
 /// The most lines that may come before the header.
-const TITLE_LINES_MAX: usize = 100;
+pub const TITLE_LINES_MAX: usize = 100;
 /// An input that is still growing is refused once it has this many lines and no header.
 const PATIENCE_LINES: usize = 10;
 
 #[derive(Debug)]
 pub struct CsvOptions {
-    has_header: bool,
+    pub(super) has_header: bool,
+    pub(super) is_header_stated: bool,
     delimiter: Option<u8>,
     quote: Option<u8>,
     trims: Option<bool>,
@@ -52,7 +54,13 @@ impl CsvOptions {
             return Err(options.error("quote", "the quote and the delimiter must differ"));
         }
         let has_header = options.flag("header")?.unwrap_or(has_header_by_default);
-        Ok(Self { has_header, delimiter, quote, trims: options.flag("trim")? })
+        Ok(Self {
+            has_header,
+            is_header_stated: options.text("header").is_some(),
+            delimiter,
+            quote,
+            trims: options.flag("trim")?,
+        })
     }
 
     pub fn settings(&self) -> Vec<(&'static str, Option<String>)> {
@@ -65,7 +73,22 @@ impl CsvOptions {
         ]
     }
 
-    fn dialect(&self, delimiter: u8) -> Dialect {
+    /// The one that the options or a first line such as `sep=;` give, and where what follows that line starts.
+    pub fn stated_delimiter(&self, head: &[u8]) -> (usize, Option<u8>) {
+        match *head[..line_end(head, 0)].trim_ascii_start() {
+            [b's', b'e', b'p', b'=', delimiter, ref rest @ ..]
+                if delimiter.is_ascii()
+                    && !delimiter.is_ascii_alphanumeric()
+                    && delimiter != b'\n'
+                    && rest.trim_ascii().is_empty() =>
+            {
+                (line_end(head, 0), self.delimiter.or(Some(delimiter)))
+            }
+            _ => (0, self.delimiter),
+        }
+    }
+
+    pub fn dialect(&self, delimiter: u8) -> Dialect {
         Dialect { delimiter, quote: self.quote.filter(|&quote| quote != delimiter), trims: self.trims == Some(true) }
     }
 
@@ -84,17 +107,7 @@ impl CsvOptions {
         is_whole: bool,
         columns: &[&SourceColumn],
     ) -> Result<Option<(usize, Layout)>, String> {
-        let (mut start, delimiter) = match *head[..line_end(head, 0)].trim_ascii_start() {
-            [b's', b'e', b'p', b'=', delimiter, ref rest @ ..]
-                if delimiter.is_ascii()
-                    && !delimiter.is_ascii_alphanumeric()
-                    && delimiter != b'\n'
-                    && rest.trim_ascii().is_empty() =>
-            {
-                (line_end(head, 0), self.delimiter.or(Some(delimiter)))
-            }
-            _ => (0, self.delimiter),
-        };
+        let (mut start, delimiter) = self.stated_delimiter(head);
         let by_position = |start| Some((start, Layout::Csv(Arc::new(self.by_position(delimiter, columns.len())))));
         if !self.has_header {
             return Ok(by_position(start));
@@ -104,7 +117,7 @@ impl CsvOptions {
             let end = line_end(head, start);
             if !head[start..end].trim_ascii().is_empty() {
                 lines += 1;
-                for &delimiter in if delimiter.is_some() { delimiter.as_slice() } else { b",;\t|" } {
+                for &delimiter in if delimiter.is_some() { delimiter.as_slice() } else { DELIMITERS } {
                     let candidate = Candidate::new(self.dialect(delimiter), head, start, columns);
                     if candidate.score().0 == columns.len() {
                         return self.adopt(candidate, head, start, columns).map(Some);
@@ -149,9 +162,7 @@ impl Candidate {
     fn new(dialect: Dialect, head: &[u8], start: usize, columns: &[&SourceColumn]) -> Self {
         let mut splitter = Splitter::new(dialect, head, start);
         let end = splitter.next_record().range.end;
-        let names: Vec<_> = (splitter.fields.iter())
-            .map(|field| dialect.unescape(field, &String::from_utf8_lossy(&head[field.range.clone()])).into_owned())
-            .collect();
+        let names = splitter.texts();
         let matches = columns.iter().map(|column| named(&names, &column.name));
         Self { dialect, end, matches: matches.collect(), names }
     }

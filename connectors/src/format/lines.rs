@@ -57,6 +57,18 @@ impl Pattern {
         rows.each_line(records, |line, columns, _| self.fill(line, &mut found, columns))
     }
 
+    /// The names of the groups that can fill columns, and their texts in each line that matches.
+    pub fn table(&self, lines: &[&str]) -> (Vec<Option<String>>, Vec<Vec<String>>) {
+        let has_names = self.regex.capture_names().any(|name| name.is_some());
+        let groups = self.regex.capture_names().enumerate().skip(1).filter(|(_, name)| name.is_some() == has_names);
+        let (groups, names): (Vec<_>, Vec<_>) =
+            groups.map(|(at, name)| (at, Some(name.map_or(format!("column{at}"), str::to_lowercase)))).unzip();
+        let row = |found: regex::Captures| {
+            groups.iter().map(|&at| found.get(at).map_or("", |it| it.as_str()).into()).collect()
+        };
+        (names, lines.iter().filter_map(|line| self.regex.captures(line)).map(row).collect())
+    }
+
     pub fn locations(&self) -> CaptureLocations {
         self.regex.capture_locations()
     }

@@ -7,14 +7,17 @@ use arrow::buffer::Buffer;
 use regex::CaptureLocations;
 use tine_runtime::{Failure, Output, Split};
 
+use super::avro::{self, Avro, Schemas};
 use super::column::{Column, Flaw, Kind};
 use super::csv_header::CsvLayout;
+use super::debezium::Debezium;
 use super::json::Shape;
 use super::lines::Pattern;
 use super::metadata::{Meta, Place, message_keys};
 use super::rows::{Records, Rows};
 use super::{FORMATS, Format, Plan, Syntax, csv, is_one_text, json, stored};
 use crate::options::Options;
+use crate::registry::Registry;
 use crate::{Fault, SourceSpec, SpecError};
 
 #[derive(Clone, Copy, Default)]
@@ -66,6 +69,10 @@ impl Messages {
         self.entries.push(Entry { value, key, label, partition, offset, timestamp_us });
     }
 
+    pub(crate) fn values(&self) -> impl Iterator<Item = &[u8]> {
+        self.entries.iter().filter_map(|entry| Some(&self.values[entry.value.clone()?]))
+    }
+
     /// Every message counts for at least one.
     pub fn bytes(&self) -> usize {
         (self.values.len() + self.keys.len()).max(self.entries.len())
@@ -77,7 +84,7 @@ impl Messages {
 }
 
 pub struct MessageFormat {
-    pub(super) format: Arc<Format>,
+    pub(crate) format: Arc<Format>,
     /// How a tombstone's key spells the primary key.
     key: Syntax,
 }
@@ -93,19 +100,26 @@ impl MessageFormat {
         let name = (options.choice("format", FORMATS)?)
             .or(options.text("pattern").map(|_| "regex"))
             .unwrap_or(if is_one_text(&spec.columns) { "text" } else { "json" });
-        let syntax = Syntax::new(name, options, &stored(&spec.columns), false)?;
-        let format = Format::of(spec, options, syntax, &message_keys(metadata))?;
+        let syntax = |name, columns: &[_], is_key| match name {
+            "avro-confluent" => Ok(Syntax::Avro(Box::new(Registry::new(options, is_key)?))),
+            _ => Syntax::new(name, options, columns, false),
+        };
+        let format = Format::of(spec, options, syntax(name, &stored(&spec.columns), false)?, &message_keys(metadata))?;
+        if matches!(&format.syntax, Syntax::Csv(csv) if csv.has_header) {
+            return Err(options.error("header", "a message holds one record, and no header"));
+        }
         let key_columns = spec.key.iter().map(|&at| &spec.columns[at]).filter(|column| column.metadata.is_none());
         let key_name = match options.choice("key.format", FORMATS)? {
             Some(_) if spec.key.is_empty() && !format.is_inferring() => {
                 let message = format!("a '{connector}' source reads keys only to delete rows, and has no primary key");
                 return Err(options.error("key.format", message).hint("add a PRIMARY KEY, or use METADATA FROM 'key'"));
             }
+            Some("json") if name == "debezium-json" => name,
             Some(name) => name,
             None if matches!(name, "text" | "regex") => "json",
             None => name,
         };
-        let key = Syntax::new(key_name, options, &key_columns.collect::<Vec<_>>(), false)?;
+        let key = syntax(key_name, &key_columns.collect::<Vec<_>>(), true)?;
         Ok(Arc::new(Self { format: Arc::new(format), key }))
     }
 
@@ -115,7 +129,19 @@ impl MessageFormat {
 
     /// The split decodes on a worker. What it needs from a schema registry is fetched here, and that alone can fail.
     pub fn split(self: &Arc<Self>, wanted: &[bool], messages: Messages) -> Result<Box<dyn Split>, Fault> {
-        Ok(Box::new(MessageSplit { plan: Plan::new(self.format.clone(), wanted), format: self.clone(), messages }))
+        let fetch = |syntax: &Syntax, records: &mut dyn Iterator<Item = &[u8]>| match syntax {
+            Syntax::Avro(registry) => avro::fetch(registry, records),
+            _ => Ok(Schemas::new()),
+        };
+        let tombstones = messages.entries.iter().filter(|entry| entry.value.is_none() && self.format.has_key);
+        let mut keys = tombstones.filter_map(|entry| Some(&messages.keys[entry.key.clone()?]));
+        let schemas = [fetch(&self.format.syntax, &mut messages.values())?, fetch(&self.key, &mut keys)?];
+        Ok(Box::new(MessageSplit {
+            plan: Plan::new(self.format.clone(), wanted),
+            format: self.clone(),
+            messages,
+            schemas,
+        }))
     }
 }
 
@@ -123,18 +149,23 @@ struct MessageSplit {
     format: Arc<MessageFormat>,
     plan: Arc<Plan>,
     messages: Messages,
+    /// Those of the values, and those of the keys.
+    schemas: [Schemas; 2],
 }
 
 impl Split for MessageSplit {
     fn read(self: Box<Self>, out: &mut dyn Output) -> Result<(), Failure> {
-        let Self { format, plan, mut messages } = *self;
+        let Self { format, plan, mut messages, schemas } = *self;
         let (input, mut sequence) = (Buffer::from_vec(std::mem::take(&mut messages.values)), 0);
         let (values, keys) = (Records::new(&input, 0), Records::new(&messages.keys, 0));
         let mut rows = Rows::new(&plan, &input, Place::Messages(&messages), &mut sequence, out);
-        let mut value_reader = Reader::new(&plan.format.syntax, &rows.columns);
+        let mut value_reader = Reader::new(&plan.format.syntax, &rows.columns, &schemas[0]);
         let mut key_reader = None;
         for (entry, at) in messages.entries.iter().zip(0..) {
             match (entry.value.clone(), entry.key.clone()) {
+                (Some(value), _) if let Reader::Debezium(events) = &mut value_reader => {
+                    events.read(values.text(value.clone()), &input[value], at, &mut rows)?
+                }
                 (Some(value), _) => match value_reader.fill(&values, value.clone(), &mut rows.columns, rows.len) {
                     Ok(true) => rows.accept(at)?,
                     Ok(false) => {}
@@ -144,11 +175,13 @@ impl Split for MessageSplit {
                 (None, None) => rows.reject(at, "the message has neither a key nor a value".into(), b"")?,
                 (None, Some(key)) => {
                     let fill = |columns: &mut [Column], row| {
-                        let reader = key_reader.get_or_insert_with(|| Reader::new(&format.key, columns));
+                        let reader = key_reader.get_or_insert_with(|| Reader::new(&format.key, columns, &schemas[1]));
                         reader.fill_key(&keys, key.clone(), columns, row)
                     };
                     match rows.fill_key(fill) {
                         Ok(()) => rows.accept_delete(at)?,
+                        // The event before it has deleted the row, whose primary key here need not be the table's.
+                        Err(_) if matches!(value_reader, Reader::Debezium(_)) => rows.take_back(),
                         Err(flaw) => {
                             let flaw = format!("a tombstone's key is not '{}': {flaw}", format.key.name());
                             rows.reject(at, flaw.into(), &keys.bytes[key])?;
@@ -167,12 +200,16 @@ enum Reader<'a> {
     Json(Shape<'a>),
     Csv(CsvLayout),
     Regex(&'a Pattern, CaptureLocations),
+    Debezium(Debezium<'a>),
+    Avro(Avro<'a>),
 }
 
 impl<'a> Reader<'a> {
-    fn new(syntax: &'a Syntax, columns: &[Column]) -> Self {
+    fn new(syntax: &'a Syntax, columns: &[Column], schemas: &'a Schemas) -> Self {
         match syntax {
             Syntax::Text | Syntax::Fields | Syntax::Parquet => Self::Text,
+            &Syntax::Debezium(decimals) => Self::Debezium(Debezium::new(decimals)),
+            Syntax::Avro(_) => Self::Avro(Avro::new(schemas)),
             Syntax::Json => Self::Json(Shape::of(columns)),
             Syntax::Csv(csv) => Self::Csv(csv.by_position(None, columns.len())),
             Syntax::Regex(pattern) => Self::Regex(pattern, pattern.locations()),
@@ -186,6 +223,8 @@ impl<'a> Reader<'a> {
             (Self::Json(shape), _) => json::fill(all.text(at)?, columns, shape, row),
             (Self::Csv(layout), _) => csv::fill_one(layout, all.text(at)?, columns),
             (Self::Regex(pattern, found), _) => pattern.fill(all.text(at)?, found, columns),
+            (Self::Debezium(keys), _) => keys.fill_key(all.text(at)?, columns).map(|()| true),
+            (Self::Avro(avro), _) => avro.fill(&all.bytes[at], columns).map(|()| true),
             (Self::Text, [column]) if column.kind == Kind::Bytes => column.push_bytes(&all.bytes[at]).map(|()| true),
             (Self::Text, [column]) => column.push_field(all.text(at)?).map(|()| true),
             (Self::Text, _) => Ok(true),

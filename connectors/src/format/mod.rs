@@ -1,10 +1,14 @@
 //! Turns whole records into Arrow batches. Nothing here knows where the bytes came from.
 
+mod avro;
 mod column;
 mod conversion;
 mod csv;
 mod csv_header;
+mod csv_sample;
+mod debezium;
 mod fields;
+mod infer;
 mod json;
 mod lines;
 mod marks;
@@ -13,7 +17,10 @@ mod metadata;
 mod plan;
 mod rows;
 mod table;
+#[cfg(test)]
+mod tests;
 mod time;
+mod typed;
 mod value;
 
 use std::sync::Arc;
@@ -24,10 +31,13 @@ use memchr::{memchr, memchr_iter, memrchr};
 
 use crate::disguise::Disguise;
 use crate::options::{Options, missing};
+use crate::registry::Registry;
 use crate::{SourceColumn, SourceSpec, SpecError};
 use column::Kind;
 use csv_header::{CsvLayout, CsvOptions};
+use debezium::Decimals;
 pub use fields::{FieldFormat, FieldRows};
+pub use infer::{Guesser, Inferred};
 use lines::Pattern;
 pub use messages::{Message, MessageFormat, Messages};
 pub use metadata::Meta;
@@ -47,6 +57,7 @@ pub struct Format {
     /// For each column, what fills it if the record does not.
     metadata: Vec<Option<Meta>>,
     has_key: bool,
+    is_inferred: bool,
     /// The primary key, as places among the columns that records fill. Any metadata in it is left out.
     key: Vec<usize>,
     syntax: Syntax,
@@ -70,6 +81,8 @@ enum Syntax {
     Csv(CsvOptions),
     Regex(Pattern),
     Parquet,
+    Debezium(Decimals),
+    Avro(Box<Registry>),
     /// The connector tells the fields apart.
     Fields,
 }
@@ -92,6 +105,7 @@ pub const FORMATS: &[(&str, &str)] = &[
     ("regex", "regex"),
     ("parquet", "parquet"),
     ("debezium-json", "debezium-json"),
+    ("avro-confluent", "avro-confluent"),
 ];
 
 pub fn implied_by_path(path: &str) -> Option<&'static str> {
@@ -119,9 +133,10 @@ impl Syntax {
             }
             "text" => Self::Text,
             "json" => Self::Json,
+            "debezium-json" => Self::Debezium(Decimals::new(options)?),
             "regex" => Self::Regex(Pattern::new(options, columns)?),
             "csv" | "tsv" => Self::Csv(CsvOptions::new(options, has_header, name == "tsv")?),
-            _ => return Err(options.error("format", format!("format '{name}' cannot be read here"))),
+            _ => return Err(options.error("format", format!("format '{name}' is for messages, as from Kafka"))),
         })
     }
 
@@ -132,6 +147,8 @@ impl Syntax {
             Self::Csv(_) => "csv",
             Self::Regex(_) => "regex",
             Self::Parquet => "parquet",
+            Self::Debezium(_) => "debezium-json",
+            Self::Avro(_) => "avro-confluent",
             Self::Fields => "fields",
         }
     }
@@ -179,6 +196,10 @@ impl Format {
     /// Reads the options that hold whether or not the records are a stream of bytes.
     fn of(spec: &SourceSpec, options: &Options, syntax: Syntax, keys: Keys) -> Result<Self, SpecError> {
         stored(&spec.columns).iter().try_for_each(|column| check_type(column, &syntax))?;
+        if matches!(syntax, Syntax::Debezium(_)) && spec.key.is_empty() && !stored(&spec.columns).is_empty() {
+            let error = options.error("format", "format 'debezium-json' changes and removes rows, so it needs a key");
+            return Err(error.hint("add the PRIMARY KEY of the table that the events are about"));
+        }
         // Both of Flink's spellings are always read.
         options.choice("json.timestamp-format.standard", &[("SQL", ()), ("ISO-8601", ())])?;
         let ignores_errors = options.flag("ignore_parse_errors")?;
@@ -189,6 +210,7 @@ impl Format {
             charset: Charset::default(),
             columns: spec.columns.clone(),
             metadata: spec.columns.iter().map(|column| Meta::of(column, keys)).collect::<Result<_, _>>()?,
+            is_inferred: spec.is_inferred,
             has_key: !spec.key.is_empty(),
             key: key.map(|&at| stored(&spec.columns[..at]).len()).collect(),
             syntax,
@@ -209,6 +231,9 @@ impl Format {
         let mut settings = match &self.syntax {
             Syntax::Csv(csv) => csv.settings(),
             Syntax::Regex(pattern) => vec![("pattern", Some(pattern.as_str().to_owned()))],
+            Syntax::Debezium(decimals) => {
+                vec![("decimals", (*decimals != Decimals::Unsaid).then(|| format!("{decimals:?}")))]
+            }
             _ => Vec::new(),
         };
         settings.extend(self.spelling.settings());
@@ -221,8 +246,8 @@ impl Format {
         given.fold(self.syntax.name().to_owned(), |text, (key, value)| format!("{text} {key}='{value}'"))
     }
 
-    /// Finds where the records begin in `head`, the start of an input. `None` asks for more of it.
-    pub fn preamble(&self, head: &[u8], is_whole: bool) -> Result<Option<(usize, Layout)>, String> {
+    /// The whole lines of `head` that follow a byte order mark and `skip_rows`, and where they start.
+    fn after_skipped<'h>(&self, head: &'h [u8], is_whole: bool) -> Result<(usize, &'h [u8]), String> {
         if is_whole && memchr(b'\n', head).is_none() && memchr_iter(b'\r', head).nth(1).is_some() {
             return Err("its lines end in a bare carriage return; set line_ending = 'cr'".into());
         }
@@ -234,18 +259,24 @@ impl Format {
             }
             start = line_end(head, start);
         }
-        if start == head.len() {
-            return Ok(is_whole.then_some((start, Layout::Lines)));
-        }
         let head = &head[start..];
         if head.starts_with(b"PK\x03\x04") {
             return Err("it is a zip archive or a workbook; export it as CSV or JSON Lines".into());
         } else if head.starts_with(b"PAR1\x15") {
             return Err("it is a Parquet file; set format = 'parquet'".into());
         }
+        Ok((start, head))
+    }
+
+    /// Finds where the records begin in `head`, the start of an input. `None` asks for more of it.
+    pub fn preamble(&self, head: &[u8], is_whole: bool) -> Result<Option<(usize, Layout)>, String> {
+        let (start, head) = self.after_skipped(head, is_whole)?;
+        if head.is_empty() {
+            return Ok(is_whole.then_some((start, Layout::Lines)));
+        }
         let found = match &self.syntax {
             Syntax::Csv(csv) => csv.find_layout(head, is_whole, &stored(&self.columns))?,
-            Syntax::Json => json::check_start(head).map(|()| Some((0, Layout::Lines)))?,
+            Syntax::Json | Syntax::Debezium(_) => json::check_start(head).map(|()| Some((0, Layout::Lines)))?,
             _ => Some((0, Layout::Lines)),
         };
         Ok(found.map(|(length, layout)| (start + length, layout)))

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::buffer::Buffer;
 use tine_runtime::{Failure, Output, Split};
 
+use super::debezium::Debezium;
 use super::metadata::Place;
 use super::rows::{Records, Rows};
 use super::{Format, Layout, Syntax, csv, json, lines};
@@ -80,6 +81,7 @@ impl Plan {
                 (Ok(Layout::Csv(layout)), _) => csv::decode(layout, &records, &mut rows),
                 (Ok(Layout::Lines), Syntax::Json) => json::decode(&records, &mut rows),
                 (Ok(Layout::Lines), Syntax::Regex(pattern)) => pattern.decode(&records, &mut rows),
+                (Ok(Layout::Lines), &Syntax::Debezium(decimals)) => Debezium::new(decimals).decode(&records, &mut rows),
                 (Ok(Layout::Lines), _) => lines::decode_text(&records, &mut rows),
             }?;
         }

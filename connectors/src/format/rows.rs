@@ -148,6 +148,11 @@ impl<'a> Rows<'a> {
         if self.len == BATCH_ROWS_MAX { self.flush() } else { Ok(()) }
     }
 
+    /// The names of the primary key's columns.
+    pub fn key(&self) -> impl Iterator<Item = &str> {
+        self.plan.format.key.iter().map(|&place| self.columns[place].key)
+    }
+
     /// Gives `fill` the primary key's columns alone, in the key's order, and the number of rows so far.
     pub fn fill_key(&mut self, fill: impl FnOnce(&mut [Column<'a>], usize) -> Result<(), Flaw>) -> Result<(), Flaw> {
         let key = &self.plan.format.key;
@@ -168,9 +173,16 @@ impl<'a> Rows<'a> {
     }
 
     /// Takes back whatever the record added to the columns.
+    pub fn take_back(&mut self) {
+        self.columns.iter_mut().for_each(|column| column.truncate(self.len));
+    }
+
     #[cold]
     pub fn reject(&mut self, line: u64, reason: Flaw, raw: &[u8]) -> Result<(), Failure> {
-        self.columns.iter_mut().for_each(|column| column.truncate(self.len));
+        self.take_back();
+        let remedy = "Its type was inferred; to give it another, list the columns in CREATE, as DESCRIBE shows them";
+        let is_of_type = self.plan.format.is_inferred && reason.starts_with("column ");
+        let reason = if is_of_type { format!("{reason}. {remedy}").into() } else { reason };
         self.plan.format.reject(self.place.position(line), reason, raw, self.out)
     }
 

@@ -14,9 +14,9 @@ use crate::SpecError;
 use crate::options::Options;
 
 const SECOND_US: i64 = 1_000_000;
-const DAY_US: i64 = 86_400 * SECOND_US;
+pub const DAY_US: i64 = 86_400 * SECOND_US;
 /// The years 1 to 9999.
-const EPOCH_RANGE_US: RangeInclusive<i128> = -62_135_596_800_000_000..=253_402_300_799_999_999;
+pub const EPOCH_RANGE_US: RangeInclusive<i128> = -62_135_596_800_000_000..=253_402_300_799_999_999;
 
 /// Spellings besides ISO 8601 that can mean only one thing.
 static UNAMBIGUOUS: LazyLock<Vec<Pattern>> = LazyLock::new(|| {

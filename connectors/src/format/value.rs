@@ -5,6 +5,9 @@ use std::borrow::Cow;
 use std::num::IntErrorKind;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::time::Times;
 use crate::SpecError;
@@ -22,6 +25,8 @@ pub struct Spelling {
     pub times: Times,
     decimal: char,
     thousands: Option<char>,
+    /// Whether an option names either separator.
+    is_stated: bool,
 }
 
 impl Spelling {
@@ -33,13 +38,14 @@ impl Spelling {
             return Err(error.hint("set decimal_separator too"));
         }
         let null_literal = options.text("null_literal").map(str::to_owned);
-        Ok(Self { null_literal, times: Times::new(options)?, decimal, thousands })
+        let is_stated = thousands.is_some() || options.text("decimal_separator").is_some();
+        Ok(Self { is_stated, null_literal, times: Times::new(options)?, decimal, thousands })
     }
 
     pub fn settings(&self) -> impl Iterator<Item = (&'static str, Option<String>)> {
         let own = [
             ("null_literal", self.null_literal.clone()),
-            ("decimal_separator", (self.decimal != '.').then(|| self.decimal.into())),
+            ("decimal_separator", self.is_stated.then(|| self.decimal.into())),
             ("thousands_separator", self.thousands.map(String::from)),
         ];
         own.into_iter().chain(self.times.settings())
@@ -53,6 +59,23 @@ impl Spelling {
         } else {
             self.respell(text).map(Cow::from)
         }
+    }
+
+    pub fn is_stated(&self) -> bool {
+        self.is_stated
+    }
+
+    /// Reads 12,5 and 1 234,5 and 1,234.5 and 1,234,567, but not 1,234. A point never groups digits here, since the
+    /// same file's 1.234 would then be misread.
+    pub fn unambiguous_number(&self, text: &str) -> Option<String> {
+        static SPELLINGS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+            let decimal_comma = r"^[-+]?(?:[0-9]+,(?:[0-9]{1,2}|[0-9]{4,})|(?:0|[0-9]{4,}),[0-9]+|[1-9][0-9]{0,2}(?:[\s'’][0-9]{3})+,[0-9]+)(?:[eE][-+]?[0-9]+)?$";
+            let grouped = r"^[-+]?[1-9][0-9]{0,2}(?:(?:[\s'’][0-9]{3})+(?:\.[0-9]+)?|,[0-9]{3}(?:,[0-9]{3})+|(?:,[0-9]{3})+\.[0-9]+)$";
+            [decimal_comma, grouped].map(|pattern| Regex::new(pattern).expect("it is valid"))
+        });
+        let has_decimal_comma = SPELLINGS.iter().position(|spelling| !self.is_stated && spelling.is_match(text))? == 0;
+        let text = text.replace(',', if has_decimal_comma { "." } else { "" });
+        Some(text.chars().filter(|&c| !c.is_whitespace() && !"'’".contains(c)).collect())
     }
 
     fn respell(&self, text: &str) -> Result<String, Why> {

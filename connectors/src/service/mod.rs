@@ -16,6 +16,13 @@ use crate::options::{Known, Options};
 use crate::sink::Outlet;
 use crate::{SinkSpec, SourceSpec, SpecError};
 
+/// Two are compiled in, so rustls would not pick one.
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but all of Tine uses it")]
+pub(crate) fn choose_tls_provider() {
+    // It fails only if a provider is installed already.
+    drop(rustls::crypto::ring::default_provider().install_default());
+}
+
 /// These check a definition, and touch no network.
 type NewInlet = fn(&SourceSpec, &Options) -> Result<Arc<dyn Inlet>, SpecError>;
 type NewOutlet = fn(&SinkSpec, &Options) -> Result<Arc<dyn Outlet>, SpecError>;

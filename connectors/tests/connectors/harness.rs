@@ -31,6 +31,7 @@ pub fn spec(columns: &[(&str, DataType)], options: Pairs) -> SourceSpec {
         options,
         columns: columns.iter().map(column).collect(),
         key: Vec::new(),
+        is_inferred: false,
         shown_path: None,
         secrets: Default::default(),
     }

@@ -1,10 +1,12 @@
 mod csv;
+mod debezium;
 mod definitions;
 mod files;
 mod fixed;
 mod follow;
 mod harness;
 mod identity;
+mod inference;
 mod json;
 mod lines;
 mod mutations;

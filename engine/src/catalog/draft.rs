@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use tine_planner::{Body, Command, Create, Definition, Error, Kind, Planner, Statement};
+use tine_planner::{Body, Command, Create, Definition, Error, Inferred, Kind, Planner, Statement};
 use tine_state::Snapshot;
 
 use super::system::is_system;
@@ -73,10 +73,21 @@ impl<'a> Draft<'a> {
     }
 
     fn plan(&mut self, statement: &Statement) -> Result<()> {
-        let planner = Planner::new(&self.catalog.names, statement);
+        let inferred = self.infer(statement).map_err(|error| error.within(statement))?;
+        let planner = Planner::new(&self.catalog.names, statement).with_inferred(inferred);
         let definition = planner.define()?;
         self.warnings.extend(planner.warnings());
         self.install(definition, statement).map_err(|error| error.within(statement))
+    }
+
+    fn infer(&mut self, statement: &Statement) -> Result<Option<Inferred>> {
+        let Command::Create(create) = &statement.command else { return Ok(None) };
+        let Some((options, time_column)) = create.left_to_infer() else { return Ok(None) };
+        let stored = self.catalog.names.relation(&create.name).and_then(|relation| relation.feed.as_ref());
+        let (inferred, remarks) = sources::infer(&create.name, options, time_column, stored)?;
+        self.warnings
+            .extend(remarks.into_iter().map(|remark| statement.locate(Error::new(remark).about(&create.name))));
+        Ok(Some(inferred))
     }
 
     fn install(&mut self, definition: Definition, statement: &Statement) -> Result<()> {

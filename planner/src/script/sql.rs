@@ -231,7 +231,9 @@ fn create(cursor: &mut Cursor, Clauses { mut options, on_close }: Clauses) -> Re
                 let hint = "use CREATE MATERIALIZED VIEW, or create the table and then INSERT … SELECT";
                 return Err(cursor.expected("a list of columns").hint(hint));
             }
-            cursor.enclosed(|cursor| table_item(cursor, &mut table))?;
+            if has_list || table.options.is_empty() {
+                cursor.enclosed(|cursor| table_item(cursor, &mut table))?;
+            }
             CreateBody::Table(Box::new(table))
         }
         Kind::MaterializedView | Kind::View => {
