@@ -12,6 +12,7 @@ mod file;
 mod fixed;
 mod format;
 mod input;
+mod kafka;
 mod options;
 mod pipe;
 mod position;

@@ -14,6 +14,7 @@ pub enum Tag {
     File = 1,
     Pipe = 2,
     Fixed = 3,
+    Kafka = 9,
     Object = 20,
 }
 

@@ -114,12 +114,17 @@ impl Bytes {
     }
 }
 
+pub(crate) fn idle_timeout(options: &Options) -> Result<Duration, SpecError> {
+    Ok(options.duration("scan.watermark.idle-timeout")?.unwrap_or(IDLE_TIMEOUT))
+}
+
 impl Source {
     pub fn new(spec: SourceSpec) -> Result<Source, SpecError> {
         let named = Named::of(&spec)?;
         let options =
             Options::with(&spec.options, if let Named::Service(service) = named { service.options } else { &[] })?;
-        let idle_timeout = options.duration("scan.watermark.idle-timeout")?.unwrap_or(IDLE_TIMEOUT);
+
+        let idle_timeout = idle_timeout(&options)?;
         let max_future = options.duration("scan.watermark.max-future")?.unwrap_or(Duration::from_secs(86_400));
         let connector = match named {
             Named::Bytes(kind) => Bytes::connector(kind, &spec, &options)?,

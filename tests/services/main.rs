@@ -8,6 +8,7 @@ mod browser;
 mod chaos;
 mod daemon;
 mod duckdb;
+mod kafka;
 mod pg_clients;
 mod s3;
 mod serving;

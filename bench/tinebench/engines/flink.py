@@ -5,7 +5,7 @@ the query on a sample, which checks the query and warms the JIT. Its time on emp
 """
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -49,6 +49,7 @@ class Job:
     check: Callable[[Path], None] | None
     settings: Mapping[str, str] = field(default_factory=dict)
     patience_seconds: int | None = None
+    jars: Sequence[Path] = ()
 
     def version(self) -> str:
         settings = {**SETTINGS, **self.settings, **CHECKPOINTING}
@@ -71,7 +72,8 @@ def measure(job: Job, stem: Path, runs: int) -> Measurement:
     empty, full = write("empty", job.empty, durable), write("full", job.full, durable)
     jobs: process.Command = [f"{sample}{os.pathsep}{rows}", empty, empty, *[full] * runs]
     patience = [f"-Dpatience={job.patience_seconds}"] if job.patience_seconds else []
-    usage = process.run(["java", *JVM_OPTIONS, *patience, "-cp", _class_path(), "RunQuery", *jobs])
+    class_path = os.pathsep.join([_class_path(), *map(str, job.jars)])
+    usage = process.run(["java", *JVM_OPTIONS, *patience, "-cp", class_path, "RunQuery", *jobs])
     cache.remove(checkpoints)
     if job.check:
         job.check(rows)

@@ -24,8 +24,12 @@ def _generate(events: int, folder: Path) -> None:
     (folder / "side_input.csv").write_text("".join(f"{key},label-{key}\n" for key in range(SIDE_INPUT_ROWS)))
 
 
+def made(events: int) -> Path:
+    return cache.made_once(f"inputs/nexmark-{events}", lambda folder: _generate(events, folder))
+
+
 def _tables(events: int) -> list[Table]:
-    folder = cache.made_once(f"inputs/nexmark-{events}", lambda folder: _generate(events, folder))
+    folder = made(events)
     streams = [
         Table(name, dict(map(str.split, columns.split(","))), folder / name, "json", event_time="date_time")
         for name, columns in _STREAMS.items()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tinebench.bench import Bench
-from tinebench.suites import flat, lookup, memory, nexmark, scan, serving, tfidf, tpch, update, wordcount
+from tinebench.suites import flat, kafka, lookup, memory, nexmark, scan, serving, tfidf, tpch, update, wordcount
 
 SUITES: dict[str, Callable[[Bench], None]] = {
     "wordcount": wordcount.run,
@@ -16,4 +16,5 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "flat": flat.run,
     "memory": memory.run,
     "serving": serving.run,
+    "kafka": kafka.run,
 }

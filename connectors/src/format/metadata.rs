@@ -11,6 +11,8 @@ use crate::{SourceColumn, SpecError};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Meta {
     Partition,
+    /// The partition that the planner asks for under a watermark. It keeps the high half, which tells topics apart.
+    Lane,
     /// A message's offset, or the line that a record begins on.
     Offset,
     Timestamp,
@@ -50,6 +52,7 @@ impl Meta {
             (_, data_type) => (matches!(data_type, DataType::Int64 | DataType::UInt64), "BIGINT"),
         };
         let refusal = || SpecError::new(&column.name, format!("metadata '{key}' needs a column of type {expected}"));
+        let meta = if meta == Self::Partition && column.name == "#partition" { Self::Lane } else { meta };
         fits.then_some(Some(meta)).ok_or_else(refusal)
     }
 }
@@ -67,7 +70,7 @@ impl Place<'_> {
             Self::Input(origin) => format!("{}:{number}", origin.label),
             Self::Messages(messages) => {
                 let entry = &messages.entries[number as usize];
-                format!("{}[{}]@{}", &messages.labels[entry.label.clone()], entry.partition, entry.offset)
+                format!("{}[{}]@{}", &messages.labels[entry.label.clone()], entry.partition as u32, entry.offset)
             }
         }
     }
@@ -77,7 +80,7 @@ impl Place<'_> {
         let count = numbers.len();
         match (self, meta) {
             (_, Meta::Sequence) => column.extend((0..count).map(|row| sequence + row as i64)),
-            (Self::Input(origin), Meta::Partition) => {
+            (Self::Input(origin), Meta::Partition | Meta::Lane) => {
                 column.extend(std::iter::repeat_n(origin.partition as i64, count))
             }
             (Self::Input(origin), Meta::Label) => column.repeat_text(&origin.file_name, count),
@@ -86,7 +89,8 @@ impl Place<'_> {
             (Self::Messages(messages), _) => {
                 for entry in numbers.iter().map(|&number| &messages.entries[number as usize]) {
                     match (meta, entry.timestamp_us, &entry.key) {
-                        (Meta::Partition, ..) => column.push_narrow(entry.partition as i64),
+                        (Meta::Lane, ..) => column.push_narrow(entry.partition as i64),
+                        (Meta::Partition, ..) => column.push_narrow((entry.partition as u32).into()),
                         (Meta::Offset, ..) => column.push_narrow(entry.offset),
                         (Meta::Label, ..) => column.repeat_text(&messages.labels[entry.label.clone()], 1),
                         (Meta::Timestamp, Some(micros), _) => column.push_narrow(micros),

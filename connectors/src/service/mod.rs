@@ -39,5 +39,6 @@ pub(crate) struct Service {
 pub(crate) const SERVICES: &[Service] = &[
     // One line each.
     crate::file::sink::SERVICE,
+    crate::kafka::SERVICE,
     crate::stdout::SERVICE,
 ];

@@ -13,6 +13,10 @@ fn is_relative(template: &str) -> bool {
     !(template.is_empty() || template.starts_with('/') || template.starts_with("${env:") || template.contains("://"))
 }
 
+fn names_a_file(key: &str) -> bool {
+    key == "path" || (key.starts_with("properties.ssl.") && key.ends_with(".location"))
+}
+
 impl Statement {
     /// Makes the option `path` start from the author's `folder`, if that is not the working directory here.
     /// Refuses standard input, which would not be the author's.
@@ -43,7 +47,8 @@ fn anchored(key: &str, value: &str, folder: Option<&Path>) -> Result<Option<Stri
         ("connector", "stdin", _) | ("path", "-" | "/dev/stdin", _) => {
             Err(Error::new("a server cannot read this command's standard input").hint("send the rows to /ingest"))
         }
-        ("path", _, Some(folder)) if is_relative(value) => {
+        ("properties.ssl.ca.location", "probe", _) => Ok(None),
+        (_, _, Some(folder)) if names_a_file(key) && is_relative(value) => {
             match folder.to_str() {
                 // Any other name would be taken for a pattern.
                 Some(start) if start.starts_with('/') && !start.contains(['*', '?', '[']) => {
