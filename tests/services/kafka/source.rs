@@ -201,6 +201,38 @@ fn a_compacted_topic_is_read_on_but_not_replayed() {
 }
 
 #[test]
+#[ignore = "needs Kafka; run tests/services/run"]
+fn columns_are_inferred_from_the_first_messages() {
+    let broker = Broker::shared();
+    broker.create("infer", 2);
+    broker.send("infer", 1, numbers([2, 5]));
+    let script = totals(&broker.options("infer")).replace("(n BIGINT)", "");
+    assert_eq!(Sandbox::new().run(&script).rows(), ["2,7"]);
+}
+
+#[test]
+#[ignore = "needs Kafka; run tests/services/run"]
+fn a_flush_covers_what_was_sent_before_it_while_more_keeps_coming() {
+    let (broker, sandbox) = (Broker::shared(), Sandbox::new());
+    broker.create("steady", 2);
+    let server = serve(&sandbox, &format!("CREATE SOURCE t (n INT) WITH ({}); {TOTALS}", broker.options("steady")));
+    let writer = broker.writer(None);
+    std::thread::scope(|scope| {
+        let (broker, sandbox) = (&broker, &sandbox);
+        let checks = scope.spawn(move || {
+            for sum in 1..=5 {
+                broker.send("steady", 1, numbers([1]));
+                server.json("POST /sql", "FLUSH");
+                assert_eq!(sandbox.query("SELECT s FROM totals"), [sum.to_string()]);
+            }
+        });
+        while !checks.is_finished() {
+            writer.send("steady", 0, numbers([0]));
+        }
+    });
+}
+
+#[test]
 fn options_that_would_break_the_guarantee_are_refused() {
     let refused = |option: &str, words: &[&str]| {
         let script = totals(&format!("connector = 'kafka', brokers = '127.0.0.1:1', topic = 't', {option}"));
