@@ -6,7 +6,7 @@ use crate::harness::Sandbox;
 
 /// The last statement's one value.
 fn duckdb(sandbox: &Sandbox, script: &str) -> String {
-    let program = "import duckdb, sys; print(duckdb.sql(sys.argv[1]).fetchone()[0])";
+    let program = "import duckdb, sys; print(duckdb.sql(sys.argv[1]).fetchall()[0][0])";
     let mut python = Command::new(std::env::var("TINE_TEST_DUCKDB_PYTHON").unwrap());
     let output = python.args(["-c", program, script]).current_dir(sandbox.path("")).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

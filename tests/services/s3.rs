@@ -105,6 +105,8 @@ fn objects_are_read_once_and_mistakes_are_explained() {
     assert_eq!(s3.tally("path = 's3://data/in/', format = 'csv'").rows(), ["20,20,190"]);
     assert_eq!(s3.tally("path = 's3://data/in/*.csv'").rows(), ["10,10,45"]);
     assert_eq!(s3.tally("path = 's3://data/in/deep/b c.csv.gz'").rows(), ["10,10,145"]);
+    let inferred = "CREATE SOURCE s WITH (connector = 'file', path = 's3://data/in/**/*.gz', format = 'csv'); SELECT sum(n) FROM s";
+    assert_eq!(s3.start_with(SECRET, inferred, &[]).finish().rows(), ["145"]);
     s3.tally("path = 's3://data/none.csv'").fails(&["no file matches s3://data/none.csv"]);
     s3.tally("path = 's3://dada/in.csv'").fails(&["NoSuchBucket"]);
     s3.tally("path = 's3://data/in/a.csv', credentials = 'anonymous'").fails(&["403"]);
@@ -137,7 +139,7 @@ fn kills_of_either_side_leave_each_row_once() {
     let script = "
         SET batch_time_ms = 0;
         CREATE SOURCE numbers (n BIGINT) WITH (connector = 'file', path = 's3://data/in', format = 'csv', poll_interval = '20 ms');
-        CREATE SINK out AS SELECT n, 'a/' || n % 2 AS half FROM numbers WITH (connector = 'file', path = 's3://data/out',
+        CREATE SINK out AS SELECT n, 'a/' || (n % 2) AS half FROM numbers WITH (connector = 'file', path = 's3://data/out',
           format = 'parquet', partition_by = 'half', roll_interval = '50 ms');
         CREATE SOURCE written (n BIGINT) WITH (connector = 'file', path = 's3://data/out/**/*.parquet', poll_interval = '20 ms');
         CREATE MATERIALIZED VIEW seen AS SELECT count(*) AS n FROM written;

@@ -49,6 +49,12 @@ pub struct Segment {
 pub struct Sequence(i64);
 
 impl Sequence {
+    /// Sets the number of one split aside.
+    pub fn reserve(&mut self) -> Self {
+        self.0 += 1;
+        Self(self.0 - 1)
+    }
+
     /// The `sequence` of the next split's first row.
     pub fn next_split(&mut self) -> i64 {
         self.0 += 1;

@@ -24,11 +24,11 @@ fn numbers(range: std::ops::Range<i64>) -> Vec<u8> {
 }
 
 const TOTAL: &str = "
-    CREATE SOURCE s (n BIGINT) WITH (connector = 'file', path = 'in', format = 'parquet', follow = ${follow:-false});
+    CREATE SOURCE s (n BIGINT) WITH (connector = 'file', path = 'in', format = 'parquet', follow = '${follow:-false}');
     CREATE MATERIALIZED VIEW total AS SELECT count(*) AS rows, sum(n) AS n FROM s;";
 
-fn total(sandbox: &Sandbox, more: &[&str]) -> String {
-    sandbox.run_with(TOTAL, more).succeeds();
+fn total(sandbox: &Sandbox) -> String {
+    sandbox.run(TOTAL).succeeds();
     sandbox.query("SELECT * FROM total").remove(0)
 }
 
@@ -50,7 +50,7 @@ fn columns_are_found_by_name_or_in_the_path_and_converted() {
     let query = "SELECT order_id, price, ts, born, shop, sizes[2], place FROM s ORDER BY place";
     assert_eq!(
         read(&sandbox, columns, "path = 'in', format = 'parquet'", query),
-        ["1,19.99,1970-01-01 00:00:01.5,2024-03-01,a/b,5,1", ",0.00,1970-01-01 00:00:00,,a/b,,2"]
+        ["1,19.99,1970-01-01 00:00:01.500,2024-03-01,a/b,5,1", ",0.00,1970-01-01 00:00:00,,a/b,,2"]
     );
     let script = "CREATE SOURCE s (prise DOUBLE) WITH (connector = 'file', path = 'in/*/*.parquet'); SELECT * FROM s;";
     sandbox.run(script).fails(&["x.parquet", "did you mean \"price\""]);
@@ -80,12 +80,12 @@ fn a_value_that_does_not_fit_is_rejected_whether_or_not_it_is_used() {
 fn a_file_counts_once_wherever_it_moves_and_must_not_change() {
     let sandbox = Sandbox::new();
     sandbox.write("in/a", numbers(0..10));
-    assert_eq!(total(&sandbox, &[]), "10,45");
+    assert_eq!(total(&sandbox), "10,45");
     sandbox.rename("in/a", "in/b");
     sandbox.write("in/a", numbers(100..101));
-    assert_eq!(total(&sandbox, &[]), "11,145");
+    assert_eq!(total(&sandbox), "11,145");
     sandbox.write("in/copy", numbers(0..10));
-    assert_eq!(total(&sandbox, &[]), "21,190");
+    assert_eq!(total(&sandbox), "21,190");
 
     sandbox.write("in/later", numbers(1000..1001));
     let added = format!("{TOTAL} CREATE MATERIALIZED VIEW added AS SELECT count(*) AS n FROM s;");
@@ -101,15 +101,39 @@ fn a_file_counts_once_wherever_it_moves_and_must_not_change() {
 #[test]
 fn a_half_written_file_is_waited_for() {
     let (sandbox, file) = (Sandbox::new(), numbers(0..10));
-    let follow = ["-p", "follow=true", "--drain"];
-    sandbox.write("in/a", numbers(5..6));
-    sandbox.write("in/b", &file[..file.len() - 1]);
-    sandbox.run(TOTAL).fails(&["in/b", "follow = true"]);
-    assert_eq!(total(&sandbox, &follow), "1,5");
-    sandbox.write("in/b", &file);
-    assert_eq!(total(&sandbox, &follow), "11,50");
+    let follow = || sandbox.start(&format!("{TOTAL} SUBSCRIBE TO total;"), &["-p", "follow=true"]);
+    follow().finish().fails(&["cannot read in"]);
+    sandbox.write("in/a", &file[..file.len() - 1]);
+    sandbox.write("in/b", numbers(5..6));
+    sandbox.run(TOTAL).fails(&["in/a", "follow = true"]);
+    let mut tine = follow();
+    while !tine.line().ends_with(",1,1,5") {}
+    sandbox.append("in/a", &file[file.len() - 1..]);
+    while !tine.line().ends_with(",1,11,50") {}
     sandbox.write("in/c", "n\n1\n");
-    sandbox.run_with(TOTAL, &follow).fails(&["in/c is not a Parquet file"]);
+    tine.finish().fails(&["in/c is not a Parquet file"]);
+}
+
+#[test]
+fn a_file_is_resumed_and_replayed_from_the_middle() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/a", numbers(0..3000));
+    let mut tine = sandbox.start(&format!("SET batch_time_ms = 0; {TOTAL} SUBSCRIBE TO total;"), &[]);
+    tine.stdout.nth(10).unwrap();
+    drop(tine);
+    let added = "CREATE MATERIALIZED VIEW added AS SELECT count(*) AS rows, sum(n) AS n FROM s;";
+    sandbox.run(&format!("{TOTAL} {added}")).succeeds();
+    assert_eq!(sandbox.query("SELECT * FROM total UNION ALL SELECT * FROM added"), ["3000,4498500"; 2]);
+}
+
+#[test]
+fn columns_may_be_left_out() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/day=mon/a.parquet", numbers(1..3));
+    assert_eq!(
+        read(&sandbox, "", "path = 'in/*/*.parquet'", "SELECT n + 1, day FROM s ORDER BY 1"),
+        ["2,mon", "3,mon"]
+    );
 }
 
 #[test]

@@ -22,30 +22,33 @@ fn what_is_written_reads_back_in_every_format() {
         ("csv", "gzip", ".csv.gz"),
         ("parquet", "zstd", ".parquet"),
     ] {
-        let sandbox = Sandbox::new();
+        let sandbox =
+            Sandbox::with(&[("in.csv", "n,word,price,ts\n1,\"a, \"\"b\"\"\nc\",1.5,2024-03-04 05:06:07.25\n2,,,\n")]);
         let options = format!("path = 'out', format = '{format}'");
         let script = format!(
-            "CREATE TABLE t {columns};
-             CREATE SINK k FROM t WITH (connector = 'file', {options}, compression = '{compression}');
-             INSERT INTO t VALUES (1, 'a, \"b\"\nc', 1.5, '2024-03-04 05:06:07.25'), (2, NULL, NULL, NULL);"
+            "CREATE SOURCE t {columns} WITH (connector = 'file', path = 'in.csv');
+             CREATE SINK k FROM t WITH (connector = 'file', {options}, compression = '{compression}');"
         );
         sandbox.run(&script).succeeds();
         sandbox.run(&script).succeeds();
         assert!(matches!(&visible(&sandbox)[..], [name] if name.ends_with(extension)), "{:?}", visible(&sandbox));
         let rows = read(&sandbox, columns, &options, "SELECT * FROM s ORDER BY n");
-        assert_eq!((rows.len(), rows), (3, sandbox.query("SELECT * FROM t ORDER BY n")), "{format}");
+        assert_eq!(
+            (rows.len(), rows),
+            (3, read(&sandbox, columns, "path = 'in.csv'", "SELECT * FROM s ORDER BY n")),
+            "{format}"
+        );
     }
 }
 
 #[test]
 fn no_value_leads_out_of_its_partition() {
     let (sandbox, long) = (Sandbox::new(), "é".repeat(300));
-    let script = format!(
-        "CREATE TABLE t (\".key\" TEXT);
-         CREATE SINK k FROM t WITH (connector = 'file', path = 'out', partition_by = '.key');
-         INSERT INTO t VALUES ('../../x'), ('..'), (''), (NULL), ('{long}a'), ('{long}b');"
-    );
-    sandbox.run(&script).succeeds();
+    let keys = ["../../x", "..", "", &format!("{long}a"), &format!("{long}b")];
+    sandbox.write("in.json", keys.map(|key| format!("{{\".key\": \"{key}\"}}\n")).concat() + "{}\n");
+    let script = "CREATE SOURCE t (\".key\" TEXT) WITH (connector = 'file', path = 'in.json');
+                  CREATE SINK k FROM t WITH (connector = 'file', path = 'out', partition_by = '.key');";
+    sandbox.run(script).succeeds();
     let files = visible(&sandbox);
     let values = files.iter().map(|name| name.strip_prefix("out/%2Ekey=").unwrap().rsplit_once('/').unwrap().0);
     let (shortened, whole): (Vec<_>, Vec<_>) = values.partition(|value| value.contains("%A9~"));
@@ -114,7 +117,7 @@ fn kills_leave_each_row_in_the_files_once() {
         CREATE SOURCE written (n BIGINT) WITH (connector = 'file', path = 'mid', format = 'parquet', poll_interval = '5 ms');
         CREATE SINK second FROM written WITH (connector = 'file', path = 'out', format = 'csv', roll_interval = '5 ms');";
     let (kills, mut random) = (setting("TINE_TEST_KILLS", 25), Rng::with_seed(setting("TINE_TEST_SEED", 1)));
-    let (sandbox, mut rows) = (Sandbox::with(&[("in/.keep", ""), ("out/.tine/.keep", "")]), 0);
+    let (sandbox, mut rows) = (Sandbox::with(&[("in/.keep", ""), ("mid/.keep", ""), ("out/.tine/.keep", "")]), 0);
     let mut feed = || {
         sandbox
             .write(&format!("in/{rows}"), (rows..rows + ROWS).map(|n| format!("{{\"n\":{n}}}\n")).collect::<String>());

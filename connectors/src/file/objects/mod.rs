@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tine_runtime::Split;
 
+use super::listing::Listing;
 use super::s3::{self, Address};
 use crate::format::{Format, Origin, Plan, Sequence, Table, implied_by_path};
 use crate::options::Options;
@@ -98,6 +99,11 @@ impl Inlet for Objects {
                 )));
             }
             reading.queue = reading.catalog.survey(&reading.store, objects, false)?;
+        } else if self.address.is_none()
+            && start.positions.is_empty()
+            && let Ok(Listing::Missing(error)) = Listing::of(&self.path)
+        {
+            return Err(Fault::fatal(Error::io(&self.path, error)));
         }
         Ok(Box::new(reading))
     }
@@ -179,7 +185,8 @@ impl Reading {
                 })
             }
         };
-        let Slice { split, bytes, progress, is_last } = cutter.next(&mut self.source.sequence.lock())?;
+        let mut sequence = self.source.sequence.lock().reserve();
+        let Slice { split, bytes, progress, is_last } = cutter.next(&mut sequence)?;
         if !self.is_replay {
             self.catalog.advance(*id, entry, progress);
         }

@@ -90,7 +90,8 @@ impl Gathered {
             }
         }
         drop(writers);
-        self.bytes += Batch::new(rows.columns().into(), rows.num_rows()).bytes().max(rows.num_rows());
+        self.bytes +=
+            Batch::new(rows.columns().into(), rows.num_rows()).bytes().max(size_of::<(u32, u32)>() * rows.num_rows());
         self.pieces.push(piece);
     }
 
