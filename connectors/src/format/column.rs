@@ -141,6 +141,11 @@ impl<'a> Column<'a> {
         }
     }
 
+    #[inline(never)]
+    pub fn check_between_semicolons(&self, text: &str) -> Result<(), Flaw> {
+        self.spelling.check_between_semicolons(text).map_err(|why| self.flaw(text, why))
+    }
+
     pub fn has_null_literal(&self) -> bool {
         self.spelling.null_literal.is_some()
     }

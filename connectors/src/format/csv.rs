@@ -227,6 +227,9 @@ fn fill(layout: &CsvLayout, text: &str, start: usize, fields: &[Field], columns:
     for (column, &index) in columns.iter_mut().zip(&layout.fields) {
         let field = &fields[index];
         let text = &text[field.range.start - start..field.range.end - start];
+        if layout.dialect.delimiter == b';' && column.kind.is_number() {
+            column.check_between_semicolons(text)?;
+        }
         match field.quoting {
             Quoting::Escaped => column.push_string(&layout.dialect.unescape(field, text))?,
             // A file that has another way to say NULL can mean empty text by "".

@@ -12,6 +12,7 @@ use super::debezium::{self, Debezium};
 use super::typed::{TIME, TIMESTAMP};
 use super::{Format, Syntax};
 use crate::SourceColumn;
+use crate::error::excerpt;
 
 const TEXT: DataType = DataType::Utf8View;
 const COLUMNS_MAX: usize = 1000;
@@ -114,7 +115,11 @@ impl<'a> Guesser<'a> {
             Syntax::Json => records.iter().filter_map(|text| serde_json::from_str(text).ok()).collect(),
             Syntax::Regex(pattern) => {
                 let (names, rows) = pattern.table(&records);
-                return Ok(if rows.is_empty() { Vec::new() } else { self.of_table(names, &rows, b',') });
+                return if rows.is_empty() {
+                    Err("no line matches the pattern".into())
+                } else {
+                    Ok(self.of_table(names, &rows, b','))
+                };
             }
             &Syntax::Debezium(decimals) => {
                 let mut reader = Debezium::new(decimals);
@@ -184,7 +189,10 @@ impl<'a> Guesser<'a> {
         let numbers: &[DataType] = match () {
             _ if values.iter().any(is_identifier) || !values.iter().any(|text| self.is_value(text)) => &[],
             // Between commas, "1,2" is as likely a list as a number.
-            _ if delimiter == b',' && !spelling.is_stated() && values.iter().any(|text| text.contains(',')) => {
+            _ if delimiter == b','
+                && !spelling.is_stated()
+                && values.iter().any(|text| text.contains(',') && !text.contains('.')) =>
+            {
                 if all(|text| text.chars().all(|c| c.is_ascii_digit() || " ,.-".contains(c))) {
                     let advice = "if it holds numbers, set decimal_separator or thousands_separator";
                     self.remarks.push(format!("column {name} has digits and commas, and is read as TEXT; {advice}"));
@@ -195,7 +203,13 @@ impl<'a> Guesser<'a> {
             _ if values.iter().all(is_whole) => &[DataType::Int64, DataType::Float64],
             _ => &[DataType::Float64],
         };
-        self.first_fit(name, values, numbers)
+        let of = self.first_fit(name, values, numbers);
+        let doubt = |text: &&str| Some((excerpt(text), spelling.check_between_semicolons(text).err()?));
+        if let Some((value, why)) = values.iter().find_map(doubt).filter(|_| delimiter == b';' && of.is_numeric()) {
+            self.remarks.push(format!("column {name}: {value} {why}. It is read as TEXT"));
+            return TEXT;
+        }
+        of
     }
 
     /// The first of `numbers`, or else of the types of time, that takes all the values.
@@ -222,7 +236,9 @@ impl<'a> Guesser<'a> {
         if values.iter().all(is_date_like) {
             let flaws = self.flaws(times.first().unwrap_or(of), name, values);
             self.remarks.push(format!("{}. It is read as TEXT", flaws.first().unwrap_or(first)));
-        } else if 2 * flaws.len() <= values.len() || first.contains("_separator") {
+        } else if 2 * flaws.len() <= values.len()
+            || first.contains("_separator") && values.iter().any(|text| text.contains(','))
+        {
             self.remarks.push(format!("{first}. It is read as TEXT"));
         }
         TEXT

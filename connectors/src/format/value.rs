@@ -65,6 +65,22 @@ impl Spelling {
         self.is_stated
     }
 
+    /// Spreadsheets write semicolons where the comma is the decimal separator, and there a point groups digits.
+    pub fn check_between_semicolons(&self, text: &str) -> Result<(), Why> {
+        let Some((whole, group)) = text.trim_ascii().trim_start_matches(['-', '+']).split_once('.') else {
+            return Ok(());
+        };
+        let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+        let may_be_grouped = matches!(whole.as_bytes(), [b'1'..=b'9', ..]) && whole.len() <= 3 && group.len() == 3;
+        match !self.is_stated && may_be_grouped && is_digits(whole) && is_digits(group) {
+            true => Err(
+                "may have a decimal point or a grouping one, in a file with semicolons; set decimal_separator = '.', or \
+     decimal_separator = ',' and thousands_separator = '.'",
+            ),
+            false => Ok(()),
+        }
+    }
+
     /// Reads 12,5 and 1 234,5 and 1,234.5 and 1,234,567, but not 1,234. A point never groups digits here, since the
     /// same file's 1.234 would then be misread.
     pub fn unambiguous_number(&self, text: &str) -> Option<String> {
@@ -73,6 +89,10 @@ impl Spelling {
             let grouped = r"^[-+]?[1-9][0-9]{0,2}(?:(?:[\s'’][0-9]{3})+(?:\.[0-9]+)?|,[0-9]{3}(?:,[0-9]{3})+|(?:,[0-9]{3})+\.[0-9]+)$";
             [decimal_comma, grouped].map(|pattern| Regex::new(pattern).expect("it is valid"))
         });
+        if let Some(digits) = text.strip_prefix('−') {
+            let text = format!("-{digits}");
+            return self.unambiguous_number(&text).or_else(|| self.plain_number(&text).ok().map(String::from));
+        }
         let has_decimal_comma = SPELLINGS.iter().position(|spelling| !self.is_stated && spelling.is_match(text))? == 0;
         let text = text.replace(',', if has_decimal_comma { "." } else { "" });
         Some(text.chars().filter(|&c| !c.is_whitespace() && !"'’".contains(c)).collect())

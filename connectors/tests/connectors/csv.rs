@@ -64,3 +64,18 @@ fn a_large_file_is_cut_only_between_records_and_resumes_with_its_header() {
     rows.extend(run.rows());
     assert!(rows.into_iter().eq((0..12_000).map(|id| format!("{id}|{}|{}", note(id), 2 + 3 * id))));
 }
+
+#[test]
+fn a_number_is_read_only_if_its_separators_can_mean_one_thing() {
+    let read = |options: Pairs, values: &[&str]| {
+        let input = format!("x;y\n{};\n", values.join(";\n"));
+        decode(&[("x", arrow::datatypes::DataType::Float64)], &[&[("format", "csv")], options].concat(), input).unwrap()
+    };
+    let clear = ["1234.5", "1234,5", "1234,500", "1\u{a0}234,5", "1'234.5", "1,234.5", "1,2345E3"];
+    assert_eq!(read(&[], &clear).clean(), ["1234.5"; 7]);
+    assert_eq!(read(&[], &["0,125", "0.125", "−2,5", "1,234,567"]).clean(), ["0.125", "0.125", "-2.5", "1234567.0"]);
+    let doubtful = read(&[], &["1,234", "1.234", "1.234,5", "1,23,4"]);
+    assert_eq!(doubtful.rejected_lines(), [2, 3, 4, 5]);
+    doubtful.rejects.iter().for_each(|reject| assert_says(&reject.reason, "decimal_separator"));
+    assert_eq!(read(&[("decimal_separator", ".")], &["1.234", "1,5"]).rows, ["1.234"]);
+}

@@ -41,6 +41,7 @@ fn what_a_type_could_spoil_stays_text() {
         (["4111111111111111", "1"], ""),
         (["+4912345", "1"], ""),
         (["yes", "no"], ""),
+        (["192.0.2.1", "192.0.2.2"], ""),
         (["01/02/2024", "03/04/2024"], "date_format"),
         (["01.02.2024 10:00", "03.04.2024 11:00"], "timestamp_format"),
         (["\"1,234\"", "5"], "decimal_separator"),
@@ -52,6 +53,7 @@ fn what_a_type_could_spoil_stays_text() {
         assert_eq!((columns.as_str(), remarks.is_empty()), ("id Int64, v Utf8View", remark.is_empty()), "{a}");
         assert_says(remarks, remark);
     }
+    assert_says(infer("a.csv", &[], "a;b\n1.200;2,5\n").unwrap().2, "column a: \"1.200\" may have");
     let options = [("date_format", "%d/%m/%Y"), ("decimal_separator", ","), ("thousands_separator", ".")];
     assert_eq!(infer("a.csv", &options, "d;n\n01/02/2024;1.234\n").unwrap().1, ["2024-02-01|1234"]);
 }
