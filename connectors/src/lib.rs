@@ -4,6 +4,7 @@
 //! three layers, each ignorant of the one before: a connector (`file`, `pipe`, `fixed`) finds
 //! them, `input` cuts them into chunks of whole records, and `format` turns chunks into Arrow batches.
 
+mod datagen;
 mod decoder;
 mod disguise;
 pub mod encode;
@@ -16,11 +17,14 @@ mod kafka;
 mod options;
 mod pipe;
 mod position;
+mod rabbitmq;
+mod redis;
 mod registry;
 mod service;
 mod sink;
 mod source;
 mod stdout;
+mod webhook;
 
 pub use decoder::Decoder;
 pub use error::{Error, SpecError};

@@ -217,7 +217,7 @@ pub fn choose<T: Copy>(subject: &str, what: &str, word: &str, choices: &[(&str, 
     found.map(|(_, meaning)| *meaning).ok_or_else(|| SpecError::unknown(subject, what, word, &names()))
 }
 
-fn parse_duration(text: &str) -> Option<Duration> {
+pub fn parse_duration(text: &str) -> Option<Duration> {
     let text = text.trim().to_ascii_lowercase();
     let (count, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let unit_us: i64 = match unit.trim() {

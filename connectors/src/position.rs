@@ -14,6 +14,9 @@ pub enum Tag {
     File = 1,
     Pipe = 2,
     Fixed = 3,
+    Datagen = 4,
+    Redis = 5,
+    RabbitMq = 6,
     Kafka = 9,
     Object = 20,
 }
@@ -30,4 +33,9 @@ pub fn decode<T: DeserializeOwned>(tag: Tag, bytes: &[u8]) -> Result<T, Error> {
 pub fn numbered<T: DeserializeOwned>(tag: Tag, positions: &Positions) -> Result<BTreeMap<u64, T>, Error> {
     let number = |key: &[u8]| key.try_into().map(u64::from_be_bytes).map_err(|_| Error::Positions);
     positions.iter().map(|(key, value)| Ok((number(key)?, decode(tag, value)?))).collect()
+}
+
+/// For a spout that keeps one entry.
+pub fn only<T: DeserializeOwned>(tag: Tag, positions: &Positions) -> Result<Option<T>, Error> {
+    positions.values().next().map(|bytes| decode(tag, bytes)).transpose()
 }

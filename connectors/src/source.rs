@@ -237,7 +237,13 @@ impl Source {
         positions: Positions,
         until: Option<Positions>,
     ) -> Box<dyn Spout> {
-        let start = Start { wanted: wanted.into(), positions, until, identity: self.identity.clone() };
+        let start = Start {
+            wanted: wanted.into(),
+            positions,
+            until,
+            identity: self.identity.clone(),
+            idle_timeout: self.idle_timeout,
+        };
         let retry = Retry::new(format!("source {}", self.name), self.warn.clone());
         Box::new(Pump::new(inlet.clone(), start, self.secrets.clone(), retry))
     }

@@ -2,22 +2,64 @@
 
 use std::io::Write;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use arrow::util::display::array_value_to_string;
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use tine_state::Txid;
 
+use crate::encode::Encoding;
+use crate::options::Options;
 use crate::service::Service;
 use crate::sink::Outlet;
-use crate::{Fault, Marker, Pieces, Publisher};
+use crate::{Fault, Marker, Piece, Pieces, Publisher, SinkSpec, SpecError};
 
 pub(crate) const SERVICE: Service =
-    Service { names: &["stdout", "print"], options: &[], inlet: None, outlet: Some(|_, _| Ok(Arc::new(Stdout))) };
+    Service { names: &["stdout", "print"], options: &[], inlet: None, outlet: Some(Stdout::outlet) };
 
-struct Stdout;
+/// As in a subscription: 1 for a row that is added, and -1 for one that is removed.
+const DIFF: &str = "diff";
+
+#[derive(Clone)]
+struct Stdout {
+    encoding: Arc<Encoding>,
+    /// With `diff` in front, if the format has no other way to show a retraction.
+    signed: Option<SchemaRef>,
+    has_begun: Arc<AtomicBool>,
+}
+
+impl Stdout {
+    fn outlet(spec: &SinkSpec, options: &Options) -> Result<Arc<dyn Outlet>, SpecError> {
+        let (mut encoding, mut signed) = (Encoding::new(spec, options, "json")?, None);
+        if !matches!(encoding.extension(), "jsonl" | "csv" | "tsv" | "txt") {
+            return Err(options.error("format", "a binary format cannot be printed").hint("use 'json' or 'csv'"));
+        }
+        if !spec.is_append_only && !encoding.takes_deletes() {
+            if encoding.extension() == "txt" {
+                spec.require_append_only("format 'text'", "use format = 'json' or 'csv'")?;
+            } else if spec.schema.column_with_name(DIFF).is_some() {
+                let message = format!("the column '{DIFF}' is needed to show which rows are removed");
+                return Err(SpecError::new("connector", message).hint("give the query's column another name"));
+            }
+            let diff = Arc::new(Field::new(DIFF, DataType::Int64, false));
+            let schema = Arc::new(Schema::new([&[diff], &spec.schema.fields[..]].concat()));
+            encoding = Encoding::new(&SinkSpec { schema: schema.clone(), ..spec.clone() }, options, "json")?;
+            signed = Some(schema);
+        }
+        Ok(Arc::new(Self { encoding: Arc::new(encoding), signed, has_begun: Arc::default() }))
+    }
+
+    fn shown(&self, piece: &Piece) -> Result<RecordBatch, Fault> {
+        let Some(schema) = &self.signed else { return Ok(piece.rows.clone()) };
+        let diff: ArrayRef =
+            Arc::new(Int64Array::from_value(if piece.is_retraction { -1 } else { 1 }, piece.rows.num_rows()));
+        RecordBatch::try_new(schema.clone(), [&[diff], piece.rows.columns()].concat()).map_err(Fault::fatal)
+    }
+}
 
 impl Outlet for Stdout {
     fn connect(&self, _: &str) -> Result<Box<dyn Publisher>, Fault> {
-        Ok(Box::new(Self))
+        Ok(Box::new(self.clone()))
     }
 }
 
@@ -28,13 +70,17 @@ impl Publisher for Stdout {
 
     fn publish(&mut self, _: Marker, _: Txid, pieces: Pieces) -> Result<(), Fault> {
         for piece in pieces {
-            let (piece, mut text) = (piece?, String::new());
-            for row in 0..piece.rows.num_rows() {
-                let values = piece.rows.columns().iter().map(|column| array_value_to_string(column, row));
-                let values = values.collect::<Result<Vec<_>, _>>().map_err(Fault::fatal)?;
-                text += &format!("{} {}\n", if piece.is_retraction { '-' } else { '+' }, values.join(","));
+            let (piece, mut lines) = (piece?, Vec::new());
+            if let Some(header) = self.encoding.header().filter(|_| !self.has_begun.swap(true, Ordering::Relaxed)) {
+                lines.extend(header.into_iter().chain([b'\n']));
             }
-            std::io::stdout().write_all(text.as_bytes()).map_err(Fault::fatal)?;
+            let rows = self.shown(&piece)?;
+            let write = self.encoding.rows(&rows, piece.is_retraction)?;
+            for row in 0..rows.num_rows() {
+                write(row, &mut lines);
+                lines.push(b'\n');
+            }
+            std::io::stdout().write_all(&lines).map_err(|error| Fault::Fatal(format!("cannot print: {error}")))?;
         }
         Ok(())
     }

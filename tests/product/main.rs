@@ -3,6 +3,7 @@
 mod changes;
 mod commands;
 mod config;
+mod datagen;
 mod examples;
 mod failures;
 mod files;

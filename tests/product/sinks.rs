@@ -1,6 +1,6 @@
 //! What every sink does, shown on the one that prints.
 
-use crate::harness::Sandbox;
+use crate::harness::{Sandbox, example};
 
 fn printed(sandbox: &Sandbox, script: &str) -> Vec<String> {
     sandbox.run(script).succeeds().lines().map(Into::into).collect()
@@ -42,4 +42,14 @@ fn a_new_sink_starts_with_the_stored_rows_unless_told_not_to() {
 fn a_misspelt_sink_is_named() {
     let script = "CREATE TABLE t (n INT); CREATE SINK s FROM t WITH (connector = 'blackhol');";
     Sandbox::new().run(script).fails(&["did you mean 'blackhole'?"]);
+}
+
+#[test]
+fn a_retraction_is_printed_with_its_sign() {
+    let ended = Sandbox::new().tine(&["run", &example("connectors/stdout.sql")]);
+    let expected = [(1, 1), (-1, 1), (1, 2)].map(|(diff, n)| format!(r#"{{"diff":{diff},"page":"/","views":{n}}}"#));
+    assert_eq!(ended.succeeds().lines().collect::<Vec<_>>(), expected);
+    let script = "CREATE TABLE t (n INT); CREATE SINK s FROM t WITH (connector = 'print', format = 'csv');
+                  INSERT INTO t VALUES (7); DELETE FROM t;";
+    assert_eq!(printed(&Sandbox::new(), script), ["diff,n", "1,7", "-1,7"]);
 }

@@ -5,10 +5,14 @@
 mod harness;
 
 mod browser;
+mod certificates;
 mod chaos;
 mod daemon;
 mod duckdb;
 mod kafka;
 mod pg_clients;
+mod rabbitmq;
+mod redis;
 mod s3;
 mod serving;
+mod webhook;

@@ -1,5 +1,6 @@
 //! Records that come one to a message, as from Kafka or a queue.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -39,6 +40,8 @@ pub struct Messages {
     pub(super) keys: Vec<u8>,
     pub(super) labels: String,
     pub(super) entries: Vec<Entry>,
+    /// By their places among the entries.
+    flaws: BTreeMap<u64, String>,
 }
 
 pub(super) struct Entry {
@@ -71,6 +74,12 @@ impl Messages {
 
     pub(crate) fn values(&self) -> impl Iterator<Item = &[u8]> {
         self.entries.iter().filter_map(|entry| Some(&self.values[entry.value.clone()?]))
+    }
+
+    /// A message that the connector found no record in. It is rejected.
+    pub fn push_flaw(&mut self, about: Message<'_>, flaw: String) {
+        self.flaws.insert(self.entries.len() as u64, flaw);
+        self.push(Message { value: None, ..about });
     }
 
     /// Every message counts for at least one.
@@ -171,6 +180,7 @@ impl Split for MessageSplit {
                     Ok(false) => {}
                     Err(flaw) => rows.reject(at, flaw, &input[value])?,
                 },
+                (None, _) if let Some(flaw) = messages.flaws.get(&at) => rows.reject(at, flaw.as_str().into(), b"")?,
                 (None, _) if !plan.format.has_key => {}
                 (None, None) => rows.reject(at, "the message has neither a key nor a value".into(), b"")?,
                 (None, Some(key)) => {

@@ -1,6 +1,7 @@
 //! What a source on another system implements.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use tine_runtime::{Positions, Split};
 
@@ -54,6 +55,8 @@ pub(crate) struct Start {
     pub until: Option<Positions>,
     /// Sixteen hexadecimal digits that last as long as the source's positions, to name things at the far side.
     pub identity: String,
+    /// How long a partition may be quiet and still hold the watermark back.
+    pub idle_timeout: Duration,
 }
 
 /// One connection.

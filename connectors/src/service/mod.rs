@@ -5,10 +5,14 @@
 mod fault;
 mod inlet;
 mod pump;
+mod quiet;
+mod trust;
 
 pub use fault::{Fault, Retry, Secrets, Warn};
 pub(crate) use inlet::{Inlet, Intake, Polled, Reach, Sample, Start};
 pub(crate) use pump::Pump;
+pub(crate) use quiet::Quiet;
+pub(crate) use trust::{CA_FILE, Trust};
 
 use std::sync::Arc;
 
@@ -41,4 +45,8 @@ pub(crate) const SERVICES: &[Service] = &[
     crate::file::sink::SERVICE,
     crate::kafka::SERVICE,
     crate::stdout::SERVICE,
+    crate::datagen::SERVICE,
+    crate::rabbitmq::SERVICE,
+    crate::redis::SERVICE,
+    crate::webhook::SERVICE,
 ];

@@ -4,6 +4,7 @@
 //! time. Where the far side has transactions, a marker of the last txid goes into the same one, and so
 //! each change arrives exactly once, whichever side is killed.
 
+mod bookmark;
 mod upserts;
 
 use std::collections::BTreeMap;
@@ -14,9 +15,11 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use tine_state::Txid;
 
+use crate::encode::Encoding;
 use crate::options::{Options, choose, missing};
 use crate::service::{SERVICES, Secrets};
 use crate::{Fault, SpecError};
+pub(crate) use bookmark::{Bookmark, Place};
 pub(crate) use upserts::upserts;
 
 #[derive(Clone, Debug)]
@@ -37,6 +40,16 @@ impl SinkSpec {
         let refusal =
             SpecError::new("connector", format!("this query changes and removes rows, and {what} can only add them"));
         self.is_append_only.then_some(()).ok_or_else(|| refusal.hint(remedy))
+    }
+
+    /// For a sink that sends a record for each change.
+    pub(crate) fn require_fit(&self, encoding: &Encoding) -> Result<(), SpecError> {
+        match encoding.takes_deletes() {
+            true => Ok(()),
+            false => {
+                self.require_append_only("this format", "add format = 'debezium-json', which says what is removed")
+            }
+        }
     }
 }
 
