@@ -20,6 +20,7 @@ mod position;
 mod rabbitmq;
 mod redis;
 mod registry;
+mod postgres;
 mod service;
 mod sink;
 mod source;

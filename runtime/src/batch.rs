@@ -15,6 +15,9 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// A source with a primary key removes all its rows so far with a batch of one row of nulls, of this weight.
+    pub const CLEAR: i64 = i32::MIN as i64;
+
     pub fn new(columns: Vec<ArrayRef>, len: usize) -> Self {
         Self { columns, len, weights: None }
     }

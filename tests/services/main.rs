@@ -13,6 +13,7 @@ mod kafka;
 mod pg_clients;
 mod rabbitmq;
 mod redis;
+mod postgres;
 mod s3;
 mod serving;
 mod webhook;

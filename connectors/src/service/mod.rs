@@ -44,6 +44,7 @@ pub(crate) const SERVICES: &[Service] = &[
     // One line each.
     crate::file::sink::SERVICE,
     crate::kafka::SERVICE,
+    crate::postgres::SERVICE,
     crate::stdout::SERVICE,
     crate::datagen::SERVICE,
     crate::rabbitmq::SERVICE,

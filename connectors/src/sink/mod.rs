@@ -20,7 +20,7 @@ use crate::options::{Options, choose, missing};
 use crate::service::{SERVICES, Secrets};
 use crate::{Fault, SpecError};
 pub(crate) use bookmark::{Bookmark, Place};
-pub(crate) use upserts::upserts;
+pub(crate) use upserts::{Upserts, upserts};
 
 #[derive(Clone, Debug)]
 pub struct SinkSpec {

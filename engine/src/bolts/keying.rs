@@ -96,7 +96,6 @@ impl Keyings {
         })
     }
 
-    /// A packet is a batch of one row: a hash that routes it, and its changes.
     pub fn send(&self, out: &mut Collector) -> Result<(), Failure> {
         let overhead = Change::OVERHEAD_BYTES + if self.expiry.is_some() { size_of::<i64>() } else { 0 };
         let (workers, bytes) =
@@ -108,12 +107,17 @@ impl Keyings {
             *hash = change.key.hash;
             change.write(packet);
         }
-        for (hash, packet) in packets.into_iter().filter(|(_, packet)| !packet.is_empty()) {
-            let packet = LargeBinaryArray::new(OffsetBuffer::from_lengths([packet.len()]), packet.into(), None);
-            out.emit(Batch::new(vec![Arc::new(UInt64Array::from(vec![hash])), Arc::new(packet)], 1))?;
-        }
-        Ok(())
+        packets
+            .into_iter()
+            .filter(|(_, bytes)| !bytes.is_empty())
+            .try_for_each(|(hash, bytes)| out.emit(packet(hash, bytes)))
     }
+}
+
+/// A batch of one row: a hash that routes it, and its changes.
+pub fn packet(hash: u64, bytes: Vec<u8>) -> Batch {
+    let bytes = LargeBinaryArray::new(OffsetBuffer::from_lengths([bytes.len()]), bytes.into(), None);
+    Batch::new(vec![Arc::new(UInt64Array::from(vec![hash])), Arc::new(bytes)], 1)
 }
 
 /// What a stateful operator receives during a txid.

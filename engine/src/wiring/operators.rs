@@ -182,7 +182,8 @@ impl<'a> Wiring<'a> {
                     types: inputs,
                     expiry: None,
                 };
-                let rows = self.keying(site, 0, &format);
+                let keying = format.clone();
+                let rows = self.helper(site, 0, move || Ok(Upsert::keying(keying.clone())));
                 self.keyed(site, &[rows], 1, move || Ok(Upsert::new(&format, &value)))
             }
             Op::AsOf { keys, looks_back, inclusive } => {
