@@ -21,6 +21,7 @@ mod rabbitmq;
 mod redis;
 mod registry;
 mod postgres;
+mod registry;
 mod service;
 mod sink;
 mod source;

@@ -3,7 +3,20 @@
 from collections.abc import Callable
 
 from tinebench.bench import Bench
-from tinebench.suites import flat, kafka, lookup, memory, nexmark, scan, serving, tfidf, tpch, update, wordcount
+from tinebench.suites import (
+    flat,
+    kafka,
+    lookup,
+    memory,
+    nexmark,
+    postgres,
+    scan,
+    serving,
+    tfidf,
+    tpch,
+    update,
+    wordcount,
+)
 
 SUITES: dict[str, Callable[[Bench], None]] = {
     "wordcount": wordcount.run,
@@ -17,4 +30,5 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "memory": memory.run,
     "serving": serving.run,
     "kafka": kafka.run,
+    "postgres": postgres.run,
 }

@@ -14,7 +14,9 @@ fn is_relative(template: &str) -> bool {
 }
 
 fn names_a_file(key: &str) -> bool {
-    key == "path" || (key.starts_with("properties.ssl.") && key.ends_with(".location"))
+    ["sslrootcert", "sslcert", "sslkey"].contains(&key)
+        || key == "path"
+        || (key.starts_with("properties.ssl.") && key.ends_with(".location"))
 }
 
 impl Statement {

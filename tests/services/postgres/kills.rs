@@ -1,9 +1,28 @@
+use std::io::{Read, copy};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::thread::spawn;
+
 use super::server::{PASSWORD, await_rows, rows};
 use super::{AT, Postgres, Tine};
 use crate::chaos::Chaos;
 use crate::harness::until;
 
 const LINES: usize = 500;
+
+/// A port that leads to `port`. Each connection falls silent after `bytes` have come back.
+fn stalling_relay(port: u16, bytes: u64) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let own = listener.local_addr().unwrap().port();
+    spawn(move || {
+        for near in listener.incoming().flatten() {
+            let far = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            let (mut from, mut to) = (far.try_clone().unwrap().take(bytes), near.try_clone().unwrap());
+            spawn(move || copy(&mut from, &mut to));
+            spawn(move || (copy(&mut &near, &mut &far), far.shutdown(Shutdown::Both)));
+        }
+    });
+    own
+}
 
 #[test]
 #[ignore = "needs PostgreSQL; run tests/services/run"]
@@ -59,19 +78,21 @@ fn a_snapshot_that_was_cut_short_leaves_no_stale_row() {
     let postgres = Postgres::start();
     postgres.run(
         "CREATE TABLE t (id int PRIMARY KEY, v text);
-         INSERT INTO t SELECT i, repeat('x', 1500) FROM generate_series(1, 100000) i",
+         INSERT INTO t SELECT i, repeat('x', 1000) FROM generate_series(1, 4000) i",
     );
     let tine = Tine::of(&postgres);
     let script = format!(
         "CREATE TABLE t (id INT PRIMARY KEY, v TEXT) WITH ({AT});
          CREATE SINK seen AS SELECT count(*) AS n FROM t WITH ({AT});"
     );
+    let url = postgres.url.replace(&postgres.port.to_string(), &stalling_relay(postgres.port, 3 << 20).to_string());
+    let tine = Tine { url: &url, ..tine };
     let running = tine.start(&script, &[]);
     postgres.await_rows("SELECT n > 0 FROM seen", &["t"]);
     drop(running.stop(libc::SIGKILL));
-    assert_eq!(postgres.rows("SELECT n < 100000 FROM seen"), ["t"], "the kill came too late");
-    postgres.run("DELETE FROM t WHERE id % 50000 <> 1; UPDATE t SET v = 'new'");
-    assert_eq!(tine.run(&format!("{script} SELECT * FROM t ORDER BY id")).rows(), ["1,new", "50001,new"]);
+    assert_eq!(postgres.rows("SELECT n < 4000 FROM seen"), ["t"]);
+    postgres.run("DELETE FROM t WHERE id % 2000 <> 1; UPDATE t SET v = 'new'");
+    assert_eq!(tine.query(&script, "SELECT * FROM t ORDER BY id").rows(), ["1,new", "2001,new"]);
     assert_eq!(postgres.rows("SELECT n, (SELECT count(*) FROM pg_replication_slots) FROM seen"), ["2,1"]);
 }
 

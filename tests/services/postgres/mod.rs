@@ -34,7 +34,14 @@ impl<'a> Tine<'a> {
 
     /// Runs until its sources have given what they have now.
     fn run(&self, script: &str) -> Ended {
-        self.start(script, &["--drain"]).finish()
+        self.query(script, "SELECT 1")
+    }
+
+    fn query(&self, script: &str, query: &str) -> Ended {
+        let mut running = self.start(&format!("{script}; FLUSH; {query}"), &[]);
+        let Some(header) = running.stdout.next() else { return running.finish() };
+        let ended = running.stop(libc::SIGINT);
+        Ended { stdout: format!("{header}\n{}", ended.stdout), ..ended }
     }
 
     fn serve(&self, script: &str) -> (Server, Client) {

@@ -93,7 +93,9 @@ impl Postgres {
         // SAFETY: the segment is this server's, and `status` is plain data of the right type.
         unsafe {
             let mut status: libc::shmid_ds = std::mem::zeroed();
-            until("its children end", || libc::shmctl(memory, libc::IPC_STAT, &mut status) != 0 || status.shm_nattch == 0);
+            until("its children end", || {
+                libc::shmctl(memory, libc::IPC_STAT, &mut status) != 0 || status.shm_nattch == 0
+            });
             libc::shmctl(memory, libc::IPC_RMID, &mut status);
         }
         fs::remove_file(self.path("data/postmaster.pid")).unwrap();

@@ -26,17 +26,18 @@ fn every_type_makes_the_round_trip_by_snapshot_and_by_stream() {
              p jsonb, q bytea[], r interval[]); {insert}"#
     ));
     let tine = Tine::of(&postgres);
-    let script = format!(
-        "CREATE TABLE typed WITH ({AT}, on_error = 'fail'); CREATE SINK copied FROM typed WITH ({AT});"
-    );
+    let script =
+        format!("CREATE TABLE typed WITH ({AT}, on_error = 'fail'); CREATE SINK copied FROM typed WITH ({AT});");
     tine.run(&script).succeeds();
     postgres.run(insert);
     tine.run(&script).succeeds();
     assert_eq!(postgres.rows("SELECT * FROM copied ORDER BY id"), postgres.rows("SELECT * FROM typed ORDER BY id"));
-    let types = |table| postgres.rows(&format!(
-        "SELECT format_type(atttypid, atttypmod) FROM pg_attribute
+    let types = |table| {
+        postgres.rows(&format!(
+            "SELECT format_type(atttypid, atttypmod) FROM pg_attribute
          WHERE attrelid = '{table}'::regclass AND attnum > 0 AND attname <> 'p' ORDER BY attnum"
-    ));
+        ))
+    };
     assert_eq!(types("copied"), types("typed"));
 }
 
@@ -60,7 +61,9 @@ fn each_kind_of_change_is_followed() {
         format!("INSERT INTO @ VALUES (1, 1, {big}), (2, 2, NULL), (3, 3, {big})"),
         "UPDATE @ SET n = n + 10".into(),
         "UPDATE @ SET id = id + 10 WHERE id < 3".into(),
-        format!("INSERT INTO @ VALUES (4, 4, {big}); UPDATE @ SET n = 5 WHERE id = 4; UPDATE @ SET id = 0 WHERE id = 4"),
+        format!(
+            "INSERT INTO @ VALUES (4, 4, {big}); UPDATE @ SET n = 5 WHERE id = 4; UPDATE @ SET id = 0 WHERE id = 4"
+        ),
         "UPDATE @ SET n = 0 WHERE id = 3; DELETE FROM @ WHERE id IN (3, 12)".into(),
         "ALTER TABLE @ ADD extra int DEFAULT 1; INSERT INTO @ SELECT i, i FROM generate_series(20, 60) i".into(),
         "INSERT INTO @ VALUES (7, 7); TRUNCATE @; INSERT INTO @ VALUES (1, 8), (20, 20), (8, 8)".into(),
@@ -170,12 +173,11 @@ fn a_look_up_waits_for_the_first_snapshot() {
            'table-name' = 't', 'slot.name' = 'flink', 'decoding.plugin.name' = 'pgoutput');
          CREATE SOURCE ids (id INT) WITH (connector = 'file', path = 'ids.csv');
          CREATE MATERIALIZED VIEW found AS
-           SELECT ids.id FROM ids JOIN t FOR SYSTEM_TIME AS OF proctime() ON ids.id = t.id;
-         SELECT id FROM found ORDER BY id;",
+           SELECT ids.id FROM ids JOIN t FOR SYSTEM_TIME AS OF proctime() ON ids.id = t.id",
         postgres.port,
         super::server::PASSWORD
     );
-    assert_eq!(tine.run(&script).rows(), ["1", "50000"]);
+    assert_eq!(tine.query(&script, "SELECT id FROM found ORDER BY id").rows(), ["1", "50000"]);
 }
 
 #[test]

@@ -9,8 +9,9 @@ fn each_sslmode_checks_what_it_promises() {
         "{request} -subj /CN=db -keyout data/server.key -out data/server.crt -CA root.crt -CAkey root.key \
          -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE"
     );
-    let (secure, plain) = (Postgres::start_with(&[&root("root"), &root("other"), &leaf], &["--ssl=on"]), Postgres::start());
-    let script = format!("CREATE TABLE t (id INT PRIMARY KEY) WITH ({AT}); SELECT * FROM t");
+    let (secure, plain) =
+        (Postgres::start_with(&[&root("root"), &root("other"), &leaf], &["--ssl=on"]), Postgres::start());
+    let script = format!("CREATE TABLE t (id INT PRIMARY KEY) WITH ({AT})");
     let cases = [
         (&secure, "127.0.0.1", "disable", "", Ok("f")),
         (&secure, "127.0.0.1", "prefer", "", Ok("t")),
@@ -25,13 +26,15 @@ fn each_sslmode_checks_what_it_promises() {
     ];
     secure.run("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)");
     for (postgres, host, mode, root, outcome) in cases {
-        let root = if root.is_empty() { root.into() } else { format!("&sslrootcert={}", postgres.path(root).display()) };
+        let root =
+            if root.is_empty() { root.into() } else { format!("&sslrootcert={}", postgres.path(root).display()) };
         let url = format!("{}?sslmode={mode}{root}", postgres.url.replace("127.0.0.1", host));
         let tine = Tine { url: &url, ..Tine::of(postgres) };
         match outcome {
             Err(message) => tine.run(&script).fails(&[message]),
             Ok(is_encrypted) => {
-                let own = "SELECT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'tine'";
+                let own =
+                    "SELECT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'tine'";
                 postgres.await_rows(own, &[]);
                 let _running = tine.start(&script, &[]);
                 postgres.await_rows("SELECT state FROM pg_stat_replication", &["streaming"]);
