@@ -48,7 +48,7 @@ fn both_sides_end_exactly_right_and_no_transaction_is_seen_in_part() {
         feed: &mut |piece| {
             postgres.run(&format!(
                 "UPDATE accounts SET balance = balance + 7, piece = {piece} WHERE id % 1000 BETWEEN 0 AND 299;
-                 UPDATE accounts SET id = id + 1000 WHERE id % 10 = {piece} % 10;
+                 UPDATE accounts SET id = id + 1000 WHERE id > 0 AND id % 10 = {piece} % 10;
                  DELETE FROM accounts WHERE id < 0; INSERT INTO accounts VALUES (-1 - {piece}, 0, {piece});
                  UPDATE accounts SET balance = balance - 7 WHERE id % 1000 >= 700"
             ));

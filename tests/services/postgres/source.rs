@@ -194,3 +194,25 @@ fn the_example_keeps_totals() {
     postgres.run("UPDATE orders SET customer = 'a' WHERE id = 3");
     postgres.await_rows("SELECT * FROM spending", &["a,3,7.50"]);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL; run tests/services/run"]
+fn an_ordinary_user_reads_metadata_and_is_told_of_a_dropped_column() {
+    let postgres = Postgres::start();
+    postgres.run(&format!(
+        "{PAIRS}; CREATE USER owner REPLICATION PASSWORD 'a@b/c'; ALTER TABLE t OWNER TO owner;
+         GRANT CREATE ON DATABASE postgres TO owner"
+    ));
+    let url = format!("postgresql://owner:a%40b%2Fc@127.0.0.1:{}/postgres", postgres.port);
+    let tine = Tine { url: &url, ..Tine::of(&postgres) };
+    let script = format!(
+        "CREATE TABLE t (stamp TIMESTAMPTZ METADATA FROM 'op_ts', id INT PRIMARY KEY, loud AS upper(v), v TEXT NOT NULL,
+           lsn BIGINT METADATA FROM 'lsn') WITH ({AT})"
+    );
+    let query = "SELECT id, loud, stamp BETWEEN now() - INTERVAL '1' HOUR AND now(), lsn > 0 FROM t ORDER BY id";
+    assert_eq!(tine.query(&script, query).rows(), ["1,A,,true", "2,B,,true"]);
+    postgres.run("TRUNCATE t; INSERT INTO t VALUES (2, 'c'), (3, 'd'); DELETE FROM t WHERE id = 3");
+    assert_eq!(tine.query(&script, query).rows(), ["2,C,true,true"]);
+    postgres.run("ALTER TABLE t DROP v; INSERT INTO t VALUES (4)");
+    tine.run(&script).fails(&[r#"has no column "v""#]);
+}
