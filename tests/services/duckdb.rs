@@ -43,3 +43,17 @@ fn rows_go_from_duckdb_through_tine_and_back_unchanged() {
         assert_eq!(duckdb(&sandbox, &script), "0", "{files}");
     }
 }
+
+#[test]
+#[ignore = "needs DuckDB; run tests/services/run"]
+fn types_that_arrow_lacks_are_read_rightly_or_not_at_all() {
+    let (sandbox, uuid) = (Sandbox::new(), "0a1b2c3d-0000-4000-8000-00000000ffee");
+    let rows = format!(
+        "SELECT '{uuid}'::UUID AS id, INTERVAL 1 MONTH AS span, unnest(['2024-01-01', 'infinity'])::TIMESTAMP AS ts"
+    );
+    duckdb(&sandbox, &format!("COPY ({rows}) TO 'in.parquet'; SELECT 1"));
+    let source = "CREATE SOURCE s WITH (connector = 'file', path = 'in.parquet');";
+    let ended = sandbox.run(&format!("{source} SELECT id FROM s"));
+    assert_eq!(ended.exits(3, &["in.parquet:2", "infinite"]), format!("id\n{uuid}\n"));
+    sandbox.run(&format!("{source} SELECT span FROM s")).fails(&["span holds INTERVALs"]);
+}

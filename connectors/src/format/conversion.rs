@@ -7,7 +7,9 @@ use arrow::array::{Array, ArrayRef, AsArray, ListArray, StructArray, new_null_ar
 use arrow::buffer::Buffer;
 use arrow::compute::kernels::cmp::distinct;
 use arrow::compute::{can_cast_types, cast};
-use arrow::datatypes::{DataType, Field, TimeUnit};
+use arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Date32Type, Field, TimeUnit, TimestampMicrosecondType, TimestampMillisecondType,
+};
 use arrow::error::ArrowError;
 
 use super::column::{Column, Flaw, Kind};
@@ -15,6 +17,9 @@ use super::csv_header::named;
 use super::value::Spelling;
 use crate::encode::text_writer;
 use crate::error::excerpt;
+
+/// From 1970, either way: about what chrono can print.
+const DAYS_MAX: u64 = 95_000_000;
 
 /// The first flaw of each row that has any.
 pub type Flaws = BTreeMap<usize, Flaw>;
@@ -40,7 +45,7 @@ pub fn declarable(stored: &DataType) -> DataType {
     }
 }
 
-/// Whether a cast keeps every value, but for digits beyond the microsecond, which no format keeps.
+/// Whether a cast keeps every value, but for wild times, and digits beyond the microsecond, which no format keeps.
 fn widens(from: &DataType, to: &DataType) -> bool {
     use DataType::*;
     match (from, to, Kind::of(from).zip(Kind::of(to))) {
@@ -48,9 +53,35 @@ fn widens(from: &DataType, to: &DataType) -> bool {
             least <= min && max <= most
         }
         (Float16 | Float32, Float32 | Float64, _) | (Int8 | Int16 | Int32, Float64, _) => true,
-        (Timestamp(TimeUnit::Microsecond | TimeUnit::Nanosecond, _), Timestamp(..), _) => true,
+        (Timestamp(..), Timestamp(..), _) => true,
         (Time32(_) | Time64(_), Time64(_), _) | (FixedSizeBinary(_) | Utf8View, Binary, _) => true,
-        _ => from == to,
+        _ => from == to && !(from.is_nested() && holds_times(from)),
+    }
+}
+
+pub fn holds_times(of: &DataType) -> bool {
+    match of {
+        DataType::List(item) => holds_times(item.data_type()),
+        DataType::Struct(fields) => fields.iter().any(|field| holds_times(field.data_type())),
+        _ => matches!(of, DataType::Timestamp(..) | DataType::Date32),
+    }
+}
+
+/// The rows whose times are beyond any calendar, as 'infinity' is stored.
+pub fn wild_times(array: &ArrayRef) -> Vec<usize> {
+    fn beyond<T: ArrowPrimitiveType<Native: Into<i64>>>(array: &ArrayRef, units_per_day: u64) -> Vec<usize> {
+        let values = array.as_primitive::<T>().values();
+        let is_wild = |value: &T::Native| (*value).into().unsigned_abs() > DAYS_MAX * units_per_day;
+        match values.iter().fold(false, |any, value| any | is_wild(value)) {
+            true => (0..values.len()).filter(|&row| is_wild(&values[row]) && array.is_valid(row)).collect(),
+            false => Vec::new(),
+        }
+    }
+    match array.data_type() {
+        DataType::Date32 => beyond::<Date32Type>(array, 1),
+        DataType::Timestamp(TimeUnit::Millisecond, _) => beyond::<TimestampMillisecondType>(array, 86_400_000),
+        DataType::Timestamp(TimeUnit::Microsecond, _) => beyond::<TimestampMicrosecondType>(array, 86_400_000_000),
+        _ => Vec::new(),
     }
 }
 
@@ -79,6 +110,11 @@ impl Conversion<'_> {
         not_null: bool,
         flaws: &mut Flaws,
     ) -> Result<ArrayRef, ArrowError> {
+        for row in wild_times(&array) {
+            flaws
+                .entry(row)
+                .or_insert_with(|| format!("column {}: the time is infinite, or out of range", self.name).into());
+        }
         let converted = match (array.data_type(), to) {
             (DataType::Null, _) => new_null_array(to, array.len()),
             (from, _) if widens(from, to) => cast(&array, to)?,

@@ -34,6 +34,7 @@ use crate::options::{Options, missing};
 use crate::registry::Registry;
 use crate::{SourceColumn, SourceSpec, SpecError};
 use column::Kind;
+pub use conversion::wild_times;
 use csv_header::{CsvLayout, CsvOptions};
 use debezium::Decimals;
 pub use fields::{FieldFormat, FieldRows};
@@ -166,7 +167,7 @@ impl Format {
             .or(options.text("pattern").map(|_| "regex"))
             .or(implied)
             .or(is_one_text(&spec.columns).then_some("text"))
-            .ok_or_else(|| missing("format", "csv").hint("add format = 'csv', 'json', 'regex' or 'text'"))?;
+            .ok_or_else(|| missing("format", "csv").hint("add format = 'csv', 'json', 'parquet', 'regex' or 'text'"))?;
         options.check_scope(connector, if name == "tsv" { "csv" } else { name })?;
         let syntax = match name {
             "parquet" if connector == "file" => Syntax::Parquet,

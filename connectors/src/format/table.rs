@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use tine_runtime::{Batch, Failure, Output};
 
 use super::column::Column;
-use super::conversion::{Conversion, Flaws, always_fits, declarable};
+use super::conversion::{Conversion, Flaws, always_fits, declarable, holds_times};
 use super::csv_header::named;
 use super::metadata::{Meta, Place};
 use super::{Origin, Plan};
@@ -54,8 +54,13 @@ impl Table {
         columns.map(|(name, data_type)| SourceColumn { name, data_type, not_null: false, metadata: None }).collect()
     }
 
-    /// Fails with the reason if the file lacks a column.
-    pub fn new(plan: &Arc<Plan>, origin: Arc<Origin>, schema: &Schema) -> Result<Self, String> {
+    /// Fails with the reason if the file lacks a column. `has_tame_times` says if one is known to have no wild times.
+    pub fn new(
+        plan: &Arc<Plan>,
+        origin: Arc<Origin>,
+        schema: &Schema,
+        has_tame_times: impl Fn(usize) -> bool,
+    ) -> Result<Self, String> {
         let names: Vec<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
         let (folders, values): (Vec<_>, Vec<_>) = partitions(&origin.file_name).into_iter().unzip();
         let filling = |(at, column): (usize, &SourceColumn)| {
@@ -64,8 +69,9 @@ impl Table {
                 (Some(meta), ..) => Ok(if is_wanted { Filling::Metadata(meta) } else { Filling::Unread }),
                 (None, &[stored], _) => {
                     let field = schema.field(stored);
-                    let may_be_rejected =
-                        column.not_null && field.is_nullable() || !always_fits(field.data_type(), &column.data_type);
+                    let may_be_rejected = column.not_null && field.is_nullable()
+                        || !always_fits(field.data_type(), &column.data_type)
+                        || holds_times(field.data_type()) && !has_tame_times(stored);
                     Ok(if is_wanted || may_be_rejected { Filling::Stored(stored) } else { Filling::Unread })
                 }
                 (None, [], Some(&at)) => {

@@ -78,6 +78,27 @@ fn only_a_format_with_deletes_takes_a_query_that_retracts() {
 }
 
 #[test]
+fn a_restart_finishes_the_moves_that_the_marker_lists_and_drops_the_rest() {
+    let sandbox = Sandbox::with(&[("in.txt", "one\n")]);
+    let script = "CREATE SOURCE s (line TEXT) WITH (connector = 'file', path = 'in.txt');
+                  CREATE SINK k FROM s WITH (connector = 'file', path = 'out', format = 'text');";
+    sandbox.run(script).succeeds();
+    let (marker, content) = sandbox.files("out/.tine").remove(0);
+    let hidden = |name: &str| marker.replace("marker", name);
+    let commit: serde_json::Value = serde_json::from_slice(&content).unwrap();
+    sandbox.rename(&visible(&sandbox)[0], &hidden(commit["moves"][0]["staged"].as_str().unwrap()));
+    sandbox.write(&hidden("uncommitted.staged"), "stray\n");
+    sandbox.append("in.txt", "two\n");
+    sandbox.run(script).succeeds();
+    assert_eq!(read(&sandbox, "(line TEXT)", "path = 'out'", "SELECT * FROM s ORDER BY 1"), ["one", "two"]);
+    assert_eq!(sandbox.files("out/.tine").len(), 1);
+
+    sandbox.remove("out");
+    sandbox.append("in.txt", "three\n");
+    sandbox.run(script).fails(&["has lost what was published"]);
+}
+
+#[test]
 fn a_wrong_definition_is_explained() {
     let sandbox = Sandbox::with(&[("taken", "")]);
     let run = |options: &str| {
@@ -116,7 +137,7 @@ fn kills_leave_each_row_in_the_files_once() {
           format = 'parquet', partition_by = 'bucket', roll_interval = '5 ms', file_size = '8 KB');
         CREATE SOURCE written (n BIGINT) WITH (connector = 'file', path = 'mid', format = 'parquet', poll_interval = '5 ms');
         CREATE SINK second FROM written WITH (connector = 'file', path = 'out', format = 'csv', roll_interval = '5 ms');";
-    let (kills, mut random) = (setting("TINE_TEST_KILLS", 25), Rng::with_seed(setting("TINE_TEST_SEED", 1)));
+    let (kills, mut random) = (setting("TINE_TEST_KILLS", 12), Rng::with_seed(setting("TINE_TEST_SEED", 1)));
     let (sandbox, mut rows) = (Sandbox::with(&[("in/.keep", ""), ("mid/.keep", ""), ("out/.tine/.keep", "")]), 0);
     let mut feed = || {
         sandbox

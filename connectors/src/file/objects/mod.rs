@@ -3,6 +3,7 @@
 //! `store` lists and fetches them, `survey` works out which are unread, and `text` or `parquet` cuts each into splits.
 
 mod parquet;
+mod parquet_types;
 mod store;
 mod survey;
 mod text;
@@ -17,7 +18,7 @@ use tine_runtime::Split;
 use super::listing::Listing;
 use super::s3::{self, Address};
 use crate::format::{Format, Origin, Plan, Sequence, Table, implied_by_path};
-use crate::options::Options;
+use crate::options::{Options, own};
 use crate::service::{Inlet, Intake, Polled, Reach, Sample, Service, Start};
 use crate::{Error, Fault, SourceSpec, SpecError};
 use parquet::{Footer, RowGroups};
@@ -33,7 +34,17 @@ const GLANCE: Duration = Duration::from_millis(50);
 
 pub(crate) const SERVICE: Service = Service {
     names: &["file"],
-    options: &[s3::ENDPOINT, s3::REGION, s3::ACCESS_KEY, s3::SECRET_KEY, s3::SESSION_TOKEN, s3::CREDENTIALS],
+    options: &[
+        own(&["path"]),
+        own(&["format"]),
+        own(&["follow"]),
+        s3::ENDPOINT,
+        s3::REGION,
+        s3::ACCESS_KEY,
+        s3::SECRET_KEY,
+        s3::SESSION_TOKEN,
+        s3::CREDENTIALS,
+    ],
     inlet: Some(|spec, options| Ok(Arc::new(Objects::new(spec, options)?))),
     outlet: None,
 };
@@ -66,6 +77,10 @@ impl Objects {
             None => super::FileOptions::new(options).map(|file| (file.path, file.poll_interval))?,
         };
         let format = Arc::new(Format::new(spec, options, "file", implied_by_path(&path))?);
+        let is_given = |name: &&str| format.is_parquet() && options.text(name).is_some();
+        if let Some(name) = ["encoding", "line_ending", "skip_rows"].into_iter().find(is_given) {
+            return Err(options.error(name, format!("option '{name}' does not apply to format 'parquet'")));
+        }
         let idle_timeout = options.duration("scan.watermark.idle-timeout")?.unwrap_or(crate::source::IDLE_TIMEOUT);
         Ok(Self { path, address, format, poll_interval, idle_timeout, sequence: Arc::default() })
     }
@@ -114,7 +129,7 @@ impl Inlet for Objects {
             if !self.format.is_parquet() {
                 return Ok(Sample::Bytes(store.open(&object)?.read(0..object.size.min(SAMPLE_BYTES))?.into()));
             } else if store.print(&object)?.is_some() {
-                let columns = Table::columns(Footer::read(&store, &object)?.schema(), &object.name);
+                let columns = Table::columns(&Footer::read(&store, &object)?.schema(), &object.name);
                 return Ok(Sample::Columns(columns, Vec::new()));
             }
         }

@@ -3,16 +3,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::SchemaRef;
 use bytes::{Buf, Bytes};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::{ArrowStringType, ProjectionMask};
-use parquet::basic::Type;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::reader::{ChunkReader, Length};
 use tine_runtime::{Failure, Output, Split};
 
+use super::parquet_types::{has_tame_times, interval_among, spell_uuids, with_uuids_as_text, without_wrapping_times};
 use super::store::{Object, Opened, Store};
 use super::survey::Progress;
 use super::{Cutter, Slice};
@@ -58,8 +58,8 @@ impl Footer {
         Ok(Self { object: opened, size, tail, metadata: metadata.map_err(unreadable)? })
     }
 
-    pub fn schema(&self) -> &SchemaRef {
-        self.metadata.schema()
+    pub fn schema(&self) -> SchemaRef {
+        with_uuids_as_text(&self.metadata)
     }
 
     fn fetch(&self, ranges: &[Range<u64>]) -> Result<Fetched, Fault> {
@@ -72,21 +72,12 @@ impl Footer {
     }
 }
 
-/// Spark's INT96 times are read as nanoseconds by default, which silently wrap around after 2262.
-fn without_wrapping_times(metadata: &ArrowReaderMetadata) -> SchemaRef {
-    let stored = metadata.parquet_schema().root_schema().get_fields();
-    let fields = metadata.schema().fields().iter().zip(stored).map(|(field, stored)| {
-        let is_int96 = stored.is_primitive() && stored.get_physical_type() == Type::INT96;
-        let micros = || field.as_ref().clone().with_data_type(DataType::Timestamp(TimeUnit::Microsecond, None));
-        if is_int96 && !field.data_type().is_nested() { Arc::new(micros()) } else { field.clone() }
-    });
-    Arc::new(Schema::new_with_metadata(fields.collect::<Vec<_>>(), metadata.schema().metadata().clone()))
-}
-
 struct Scan {
     footer: Footer,
     table: Table,
     mask: ProjectionMask,
+    /// Of the columns that are read.
+    schema: SchemaRef,
     label: String,
 }
 
@@ -113,9 +104,15 @@ impl RowGroups {
             _ => 0,
         });
         let rows_before = groups.iter().take(from).map(|group| group.num_rows() as u64).sum();
-        let table = Table::new(plan, origin, footer.schema()).map_err(|why| Fault::Fatal(format!("{label}: {why}")))?;
+        let (schema, refusal) = (footer.schema(), |why| Fault::Fatal(format!("{label}: {why}")));
+        let table =
+            Table::new(plan, origin, &schema, |column| has_tame_times(&footer.metadata, column)).map_err(refusal)?;
+        if let Some(name) = interval_among(&footer.metadata, &table.needed) {
+            return Err(refusal(format!("column {name} holds INTERVALs, which cannot be read; export it as text")));
+        }
+        let schema = Arc::new(schema.project(&table.needed).map_err(Fault::fatal)?);
         let mask = ProjectionMask::roots(footer.metadata.parquet_schema(), table.needed.iter().copied());
-        Ok(Self { scan: Arc::new(Scan { footer, table, mask, label }), unread: from..until, rows_before })
+        Ok(Self { scan: Arc::new(Scan { footer, table, mask, schema, label }), unread: from..until, rows_before })
     }
 }
 
@@ -163,7 +160,7 @@ struct RowGroup {
 
 impl Split for RowGroup {
     fn read(self: Box<Self>, out: &mut dyn Output) -> Result<(), Failure> {
-        let Scan { footer, table, mask, label } = &*self.scan;
+        let Scan { footer, table, mask, schema, label } = &*self.scan;
         let damaged = |error: &dyn std::error::Error| format!("{label} cannot be read as Parquet: {error}");
         let fetched = self.fetched.map_or_else(|| footer.fetch(&self.ranges), Ok);
         let fetched = fetched.map_err(|fault| fault.to_string().replace(footer.object.path(), label))?;
@@ -171,7 +168,7 @@ impl Split for RowGroup {
         let builder = builder.with_projection(mask.clone()).with_row_groups(vec![self.number]);
         let mut done = 0;
         for batch in builder.with_batch_size(BATCH_ROWS).build().map_err(|error| damaged(&error))? {
-            let batch = batch.map_err(|error| damaged(&error))?;
+            let batch = batch.and_then(|batch| spell_uuids(batch, schema)).map_err(|error| damaged(&error))?;
             table.emit(&batch, self.first_row + done, self.sequence + done as i64, out)?;
             done += batch.num_rows() as u64;
         }
