@@ -21,7 +21,6 @@ mod postgres;
 mod rabbitmq;
 mod redis;
 mod registry;
-mod registry;
 mod service;
 mod sink;
 mod source;
