@@ -13,6 +13,8 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("client.id", "tine"),
     ("socket.keepalive.enable", "true"),
     ("socket.nagle.disable", "true"),
+    // Half of it also parts a new client's first two connections.
+    ("reconnect.backoff.ms", "20"),
     ("reconnect.backoff.max.ms", "1000"),
     ("enable.metrics.push", "false"),
     ("check.crcs", "true"),

@@ -234,8 +234,10 @@ fn a_flush_covers_what_was_sent_before_it_while_more_keeps_coming() {
 
 #[test]
 fn options_that_would_break_the_guarantee_are_refused() {
+    let unused = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = unused.local_addr().unwrap();
     let refused = |option: &str, words: &[&str]| {
-        let script = totals(&format!("connector = 'kafka', brokers = '127.0.0.1:1', topic = 't', {option}"));
+        let script = totals(&format!("connector = 'kafka', brokers = '{address}', topic = 't', {option}"));
         Sandbox::new().run(&script).fails(words);
     };
     refused("'properties.isolation.level' = 'read_uncommitted'", &["must be 'read_committed'"]);
