@@ -33,7 +33,7 @@ fn values_keep_to_their_settings() {
 fn rows_are_the_same_when_resumed_or_replayed_and_differ_by_seed() {
     let script = |rows: u32, seed: u8, views: &[&str]| {
         let view =
-            |name| format!("CREATE MATERIALIZED VIEW {name} AS SELECT count(*), sum(n), max(word), max(ts) FROM s;");
+            |name| format!("CREATE MATERIALIZED VIEW {name} AS SELECT count(*), sum(n), min(word), max(ts) FROM s;");
         source("n INT, word TEXT, ts TIMESTAMP", &format!("rows = {rows}, seed = {seed}, rate = 1000000"))
             + &views.iter().map(view).collect::<String>()
     };

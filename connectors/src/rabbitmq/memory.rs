@@ -43,8 +43,7 @@ fn stem_and_count(id: &str, body: &[u8]) -> (u128, u64) {
 impl Memory {
     /// It holds at least the last `ids`.
     pub fn new(positions: &Positions, ids: usize) -> Result<Self, Error> {
-        let pages = positions.values().map(|bytes| position::decode::<(u64, Vec<Run>)>(Tag::RabbitMq, bytes));
-        let pages = pages.collect::<Result<VecDeque<_>, _>>()?;
+        let pages: VecDeque<(u64, Vec<Run>)> = position::numbered(Tag::RabbitMq, positions)?.into_iter().collect();
         let index = pages.iter().flat_map(|(_, runs)| runs).map(|run| ((run.stem, run.first), run.last)).collect();
         Ok(Self { pages, pages_max: ids.div_ceil(PAGE_RUNS) + 1, index, changed_from: None })
     }
@@ -76,8 +75,8 @@ impl Memory {
             runs.iter().for_each(|run| _ = self.index.remove(&(run.stem, run.first)));
             changes.insert(number.to_be_bytes().into(), None);
         }
-        for page in self.pages.iter().rev().take_while(|(number, _)| *number >= from) {
-            changes.insert(page.0.to_be_bytes().into(), Some(position::encode(Tag::RabbitMq, page)));
+        for (number, runs) in self.pages.iter().rev().take_while(|(number, _)| *number >= from) {
+            changes.insert(number.to_be_bytes().into(), Some(position::encode(Tag::RabbitMq, runs)));
         }
         changes
     }

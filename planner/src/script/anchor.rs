@@ -14,7 +14,7 @@ fn is_relative(template: &str) -> bool {
 }
 
 fn names_a_file(key: &str) -> bool {
-    ["sslrootcert", "sslcert", "sslkey"].contains(&key)
+    ["ca_file", "sslrootcert", "sslcert", "sslkey"].contains(&key)
         || key == "path"
         || (key.starts_with("properties.ssl.") && key.ends_with(".location"))
 }

@@ -56,6 +56,8 @@ impl Broker {
             ("RABBITMQ_MNESIA_BASE", path("data")),
             ("RABBITMQ_LOG_BASE", path("")),
             ("RABBITMQ_LOGS", "-".into()),
+            // So the script becomes the broker, whose ports are then closed by the time that a kill returns.
+            ("RUNNING_UNDER_SYSTEMD", "true".into()),
         ]);
         Self {
             daemon: Daemon::start(command, folder.path("log"), move || listens(port)() && listens(tls_port)()),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use lapin::types::{AMQPValue, FieldTable};
 
 use crate::chaos::Chaos;
-use crate::harness::{Ended, Sandbox, example, until};
+use crate::harness::{Sandbox, example, until};
 use broker::{Broker, PASSWORD};
 
 fn source(url: &str, more: &str) -> String {
@@ -24,10 +24,6 @@ fn sink(broker: &Broker, rows: usize, more: &str) -> String {
     )
 }
 
-fn drain(sandbox: &Sandbox, script: &str) -> Ended {
-    sandbox.run_with(script, &["--drain"])
-}
-
 /// They share a broker, which is slow to start.
 #[test]
 #[ignore = "needs RabbitMQ; run tests/services/run"]
@@ -38,7 +34,7 @@ fn messages_flow_both_ways() {
     }
     the_example_passes_large_orders_on(&broker);
     a_repeated_message_is_dropped_by_its_id(&broker);
-    a_drain_reads_past_the_prefetch_and_acknowledges_all(&broker);
+    a_flush_reads_past_the_prefetch_and_acknowledges_all(&broker);
     an_unroutable_row_waits_for_its_queue(&broker);
     a_full_queue_delays_rows_and_loses_none(&broker);
     the_password_and_the_certificate_are_checked(&broker);
@@ -47,9 +43,10 @@ fn messages_flow_both_ways() {
 fn the_example_passes_large_orders_on(broker: &Broker) {
     let (small, large) = (r#"{"id":1,"customer":"ann","amount":20}"#, r#"{"id":2,"customer":"bo","amount":500}"#);
     broker.publish("orders", [("1", small), ("2", large)]);
-    let (variables, script) = ([("AMQP_URL", &*broker.url)], example("connectors/rabbitmq.sql"));
-    Sandbox::new().tine_with(&variables, &["run", &script, "--drain"]).fails(&["--state"]);
-    Sandbox::new().tine_with(&variables, &["run", &script, "--drain", "--state", "state"]).succeeds();
+    let script = std::fs::read_to_string(example("connectors/rabbitmq.sql")).unwrap() + "FLUSH;";
+    let (variables, sandbox) = ([("AMQP_URL", &*broker.url)], Sandbox::with(&[("job.sql", &script)]));
+    sandbox.tine_with(&variables, &["run", "job.sql"]).fails(&["--state"]);
+    sandbox.tine_with(&variables, &["run", "job.sql", "--state", "state"]).succeeds();
     let [(properties, body)] = &broker.take("large_orders")[..] else { panic!("there is one large order") };
     assert_eq!((body.as_str(), *properties.delivery_mode()), (large, Some(2)));
 }
@@ -57,21 +54,23 @@ fn the_example_passes_large_orders_on(broker: &Broker) {
 fn a_repeated_message_is_dropped_by_its_id(broker: &Broker) {
     let (sandbox, script) = (Sandbox::new(), source(&broker.url, "queue = 'repeats', format = 'csv'"));
     broker.publish("repeats", [("a", "1"), ("a", "1"), ("", "10"), ("", "10"), ("b", "many")]);
-    _ = drain(&sandbox, &script).exits(3, &[]);
+    _ = sandbox.catch_up(&script).exits(3, &[]);
     broker.publish("repeats", [("a", "1"), ("a", "100")]);
-    _ = drain(&sandbox, &script);
+    _ = sandbox.catch_up(&script);
     assert_eq!(sandbox.query("FROM total"), ["4,121"]);
     broker.publish("repeats", [("a", "1")]);
-    _ = drain(&sandbox, &script);
+    _ = sandbox.catch_up(&script);
     assert_eq!(broker.take("repeats").len(), 0);
-    drain(&sandbox, &format!("{script} CREATE MATERIALIZED VIEW most AS SELECT max(n) FROM s;"))
+    sandbox
+        .catch_up(&format!("{script} CREATE MATERIALIZED VIEW most AS SELECT max(n) FROM s;"))
         .fails(&["does not keep a message"]);
 }
 
-fn a_drain_reads_past_the_prefetch_and_acknowledges_all(broker: &Broker) {
+fn a_flush_reads_past_the_prefetch_and_acknowledges_all(broker: &Broker) {
     let sandbox = Sandbox::new();
     Sandbox::new().run(&sink(broker, 5000, "queue = 'long'")).succeeds();
-    drain(&sandbox, &source(&broker.url, "queue = 'long', prefetch = 500")).succeeds();
+    // Inferring the columns takes no message away.
+    sandbox.catch_up(&source(&broker.url, "queue = 'long', prefetch = 500").replace("(n INT)", "")).succeeds();
     assert_eq!(sandbox.query("FROM total"), ["5000,12497500"]);
     assert_eq!(broker.take("long").len(), 0);
 }
@@ -89,7 +88,7 @@ fn an_unroutable_row_waits_for_its_queue(broker: &Broker) {
     assert_eq!(broker.take("bound").len(), 3);
     Sandbox::new().run(&sink(broker, 1, "queue = 'absent'")).fails(&["no queue 'absent'"]);
     Sandbox::new().run(&sink(broker, 1, "exchange = 'absent'")).fails(&["no exchange 'absent'"]);
-    drain(&Sandbox::new(), &source(&broker.url, "queue = 'absent'")).fails(&["no queue 'absent'"]);
+    Sandbox::new().catch_up(&source(&broker.url, "queue = 'absent'")).fails(&["no queue 'absent'"]);
 }
 
 fn a_full_queue_delays_rows_and_loses_none(broker: &Broker) {
@@ -108,13 +107,13 @@ fn a_full_queue_delays_rows_and_loses_none(broker: &Broker) {
 
 fn the_password_and_the_certificate_are_checked(broker: &Broker) {
     broker.publish("secure", [("a", r#"{"n":4}"#)]);
-    drain(&Sandbox::new(), &source(&broker.tls_url, "queue = 'secure'")).fails(&["certificate", "ca_file"]);
+    Sandbox::new().catch_up(&source(&broker.tls_url, "queue = 'secure'")).fails(&["certificate", "ca_file"]);
     let (sandbox, trusting) =
         (Sandbox::new(), format!("queue = 'secure', ca_file = '{}'", broker.folder.path("ca.pem").display()));
-    drain(&sandbox, &source(&broker.tls_url, &trusting)).succeeds();
+    sandbox.catch_up(&source(&broker.tls_url, &trusting)).succeeds();
     assert_eq!(sandbox.query("FROM total"), ["1,4"]);
     sandbox.write("wrong.sql", source(&broker.url.replace(PASSWORD, "${env:PASSWORD}"), "queue = 'secure'"));
-    let ended = sandbox.tine_with(&[("PASSWORD", "guess-91")], &["run", "wrong.sql", "--drain", "--state", "other"]);
+    let ended = sandbox.tine_with(&[("PASSWORD", "guess-91")], &["run", "wrong.sql", "--state", "other"]);
     ended.fails(&["ACCESS_REFUSED"]);
     assert!(!ended.stderr.contains("guess-91"), "{ended:?}");
 }
@@ -143,7 +142,7 @@ fn kills_of_either_side_leave_tine_to_tine_exact() {
     .run();
     _ = tine.stop(libc::SIGKILL);
     // The first may send some again, which the second then reads.
-    (0..2).for_each(|_| _ = drain(&sandbox, &script).succeeds());
+    (0..2).for_each(|_| _ = sandbox.catch_up(&script).succeeds());
     let rows = pieces * PIECE;
     assert_eq!(sandbox.query("SELECT count(*), max(n), max(times) FROM seen"), [format!("{rows},{},1", rows - 1)]);
     assert_eq!((broker.take("in").len(), broker.take("between").len()), (0, 0));

@@ -1,7 +1,7 @@
 mod server;
 
 use crate::chaos::Chaos;
-use crate::harness::{Ended, Sandbox, example, until};
+use crate::harness::{Sandbox, example, until};
 use server::PASSWORD;
 pub use server::Redis;
 
@@ -17,10 +17,6 @@ fn sink(redis: &Redis, query: &str, more: &str) -> String {
     format!("CREATE SINK out AS {query} WITH (connector = 'redis', url = '{}' {more});", redis.url)
 }
 
-fn drain(sandbox: &Sandbox, script: &str) -> Ended {
-    sandbox.run_with(script, &["--drain"])
-}
-
 /// One field of each of the sink's hashes, as `name=value`.
 fn column(redis: &Redis, field: &str) -> Vec<String> {
     redis.hashes("out:").iter().map(|(name, hash)| format!("{name}={}", hash.get(field).map_or("", |it| it))).collect()
@@ -31,7 +27,8 @@ fn column(redis: &Redis, field: &str) -> Vec<String> {
 fn the_example_keeps_scores_in_hashes() {
     let (redis, sandbox) = (Redis::start(), Sandbox::new());
     redis.run("XADD plays * player ann points 3; XADD plays * player bo points 1; XADD plays * Player ann points 4");
-    let args = ["run", &example("connectors/redis.sql"), "--state", "state", "--drain"];
+    sandbox.write("job.sql", std::fs::read_to_string(example("connectors/redis.sql")).unwrap() + "FLUSH;");
+    let args = ["run", "job.sql", "--state", "state"];
     sandbox.tine_with(&[("REDIS_URL", &redis.url)], &args).succeeds();
     assert_eq!(redis.ask::<Vec<String>>("HMGET score:ann player points plays"), ["ann", "7", "2"]);
 }
@@ -43,23 +40,24 @@ fn a_stream_resumes_and_is_replayed_for_a_new_view() {
     let script = source(&redis, "");
     // What went before the source was made is no loss.
     redis.run("XADD in 1-1 n 100; XADD in 2-1 n 1; XADD in 3-1 n 100; XADD in 4-1 n 2; XTRIM in MAXLEN 3; XDEL in 3-1");
-    drain(&sandbox, &script).succeeds();
+    sandbox.catch_up(&script).succeeds();
     redis.run(&"XADD in * n 1;".repeat(500));
     let script = script + "CREATE MATERIALIZED VIEW most AS SELECT count(*), max(n) FROM s;";
-    drain(&sandbox, &script).succeeds();
+    sandbox.catch_up(&script).succeeds();
     assert_eq!([sandbox.query("FROM total"), sandbox.query("FROM most")], [["502,503"], ["502,2"]]);
 
     // Nor is what goes once it has been read, until a new view needs it.
     redis.run("XTRIM in MAXLEN 0; XADD in * n 5");
-    drain(&sandbox, &format!("{script} CREATE MATERIALIZED VIEW late AS SELECT min(n) FROM s;"))
+    sandbox
+        .catch_up(&format!("{script} CREATE MATERIALIZED VIEW late AS SELECT min(n) FROM s;"))
         .fails(&["has lost entries", "backfill = false"]);
-    drain(&sandbox, &script).succeeds();
+    sandbox.catch_up(&script).succeeds();
     assert_eq!(sandbox.query("FROM total"), ["503,508"]);
 
     let (sandbox, script) = (Sandbox::new(), source(&redis, ", start = 'latest'"));
-    drain(&sandbox, &script).succeeds();
+    sandbox.catch_up(&script).succeeds();
     redis.run("XADD in * n 9");
-    drain(&sandbox, &script).succeeds();
+    sandbox.catch_up(&script).succeeds();
     assert_eq!(sandbox.query("FROM total"), ["1,9"]);
 }
 
@@ -80,9 +78,9 @@ fn history_that_is_lost_is_an_error() {
     ] {
         let (sandbox, script) = (Sandbox::new(), source(&redis, ""));
         redis.run("DEL in; XADD in 1-1 n 1; XADD in 2-1 n 2");
-        drain(&sandbox, &script).succeeds();
+        sandbox.catch_up(&script).succeeds();
         redis.run(&mishap);
-        drain(&sandbox, &script).fails(&[complaint]);
+        sandbox.catch_up(&script).fails(&[complaint]);
         assert_eq!(sandbox.query("FROM total"), ["2,3"], "{mishap}");
     }
 }
@@ -92,10 +90,26 @@ fn history_that_is_lost_is_an_error() {
 fn a_bad_entry_is_rejected_alone() {
     let (redis, sandbox) = (Redis::start(), Sandbox::new());
     redis.run(r#"XADD in 1-1 data {"n":2}; XADD in 2-1 data {"n":5; XADD in 3-1 other 1; XADD in 4-1 data {"n":9}"#);
-    _ = drain(&sandbox, &source(&redis, ", field = 'data', format = 'json'")).exits(3, &[]);
+    _ = sandbox.catch_up(&source(&redis, ", field = 'data', format = 'json'")).exits(3, &[]);
     assert_eq!(sandbox.query("FROM total"), ["2,11"]);
     let rejects = sandbox.query("SELECT position, reason FROM tine_rejects ORDER BY 1");
     assert!(rejects[0].starts_with("2-1") && rejects[1].contains("has no field 'data'"), "{rejects:?}");
+}
+
+#[test]
+#[ignore = "needs Redis; run tests/services/run"]
+fn columns_that_are_left_out_are_the_fields() {
+    let (redis, sandbox) = (Redis::start(), Sandbox::new());
+    redis.run("XADD in 5000-1 a x; XADD in 6000-1 b y");
+    let options = format!("WITH (connector = 'redis', url = '{}', stream = 'in');", redis.url);
+    let metadata = "id TEXT METADATA, at TIMESTAMP METADATA FROM 'timestamp'";
+    let script = format!(
+        "CREATE SOURCE s {options} CREATE MATERIALIZED VIEW v AS SELECT * FROM s;
+         CREATE SOURCE t (a TEXT, {metadata}) {options} CREATE MATERIALIZED VIEW w AS SELECT * FROM t;"
+    );
+    sandbox.catch_up(&script).succeeds();
+    assert_eq!(sandbox.query("SELECT a, b FROM v ORDER BY a"), ["x,", ",y"]);
+    assert_eq!(sandbox.query("FROM w WHERE a = 'x'"), ["x,5000-1,1970-01-01 00:00:05"]);
 }
 
 #[test]
@@ -134,7 +148,8 @@ fn different_keys_name_different_hashes_and_null_leaves_no_field() {
 #[ignore = "needs Redis; run tests/services/run"]
 fn a_command_that_fails_in_the_transaction_loses_no_row() {
     let (redis, sandbox) = (Redis::start(), Sandbox::new());
-    let table = "CREATE TABLE t (n INT); INSERT INTO t VALUES (1);";
+    sandbox.write("in.csv", "n\n1\n");
+    let table = "CREATE SOURCE t (n INT) WITH (connector = 'file', path = 'in.csv');";
     let script = format!("{table} {}", sink(&redis, "SELECT n FROM t", ", stream = 'out', maxlen = 100"));
     redis.run("SET out not-a-stream");
     sandbox.run(&script).fails(&["WRONGTYPE"]);
@@ -146,9 +161,10 @@ fn a_command_that_fails_in_the_transaction_loses_no_row() {
     assert_eq!(redis.stream("out", "n"), ["1"]);
 
     redis.run("FLUSHALL");
-    sandbox.run(&format!("{script} INSERT INTO t VALUES (2);")).fails(&["the far side has lost"]);
+    sandbox.append("in.csv", "2\n");
+    sandbox.run(&script).fails(&["the far side has lost"]);
     let retracting = sink(&redis, "SELECT count(*) FROM t", ", stream = 'out'");
-    Sandbox::new().run(&format!("{table} {retracting}")).fails(&["can only add", "debezium-json"]);
+    sandbox.run(&format!("{table} {retracting}")).fails(&["can only add", "debezium-json"]);
 }
 
 #[test]
@@ -157,16 +173,16 @@ fn the_password_and_the_certificate_are_checked() {
     let mut redis = Redis::start();
     redis.run("XADD in * n 4");
     let ca_file = format!(", ca_file = '{}'", redis.folder.path("ca.pem").display());
-    drain(&Sandbox::new(), &source(&redis, &ca_file)).fails(&["'ca_file' does not apply"]);
+    Sandbox::new().catch_up(&source(&redis, &ca_file)).fails(&["'ca_file' does not apply"]);
     redis.url = redis.tls_url.clone();
     let sandbox = Sandbox::new();
-    drain(&sandbox, &source(&redis, &ca_file)).succeeds();
+    sandbox.catch_up(&source(&redis, &ca_file)).succeeds();
     assert_eq!(sandbox.query("FROM total"), ["1,4"]);
-    drain(&Sandbox::new(), &source(&redis, "")).fails(&["certificate", "ca_file"]);
+    Sandbox::new().catch_up(&source(&redis, "")).fails(&["certificate", "ca_file"]);
 
     redis.url = redis.url.replace(PASSWORD, "${env:PASSWORD}");
     sandbox.write("wrong.sql", source(&redis, &ca_file));
-    let ended = sandbox.tine_with(&[("PASSWORD", "guess-91")], &["run", "wrong.sql", "--drain"]);
+    let ended = sandbox.tine_with(&[("PASSWORD", "guess-91")], &["run", "wrong.sql"]);
     ended.fails(&["uthentication failed"]);
     assert!(!ended.stderr.contains("guess-91"), "{ended:?}");
 }
@@ -198,7 +214,7 @@ fn kills_of_either_side_leave_exactly_the_right_rows() {
     }
     .run();
     _ = tine.stop(libc::SIGKILL);
-    drain(&sandbox, &script).succeeds();
+    sandbox.catch_up(&script).succeeds();
     let mut copied: Vec<usize> = redis.stream("copy", "n").iter().map(|n| n.parse().unwrap()).collect();
     copied.sort();
     assert!(copied.iter().copied().eq(0..pieces * PIECE), "{} rows of {pieces} pieces", copied.len());

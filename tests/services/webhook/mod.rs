@@ -130,7 +130,7 @@ fn kills_of_either_side_leave_each_row_under_one_key() {
     }
     .run();
     _ = tine.stop(libc::SIGKILL);
-    sandbox.run_with(&script, &["--drain"]).succeeds();
+    sandbox.catch_up(&script).succeeds();
     let mut rows = rows();
     rows.sort();
     assert!(rows.iter().copied().eq(0..pieces * PIECE), "{} rows of {pieces} pieces", rows.len());
