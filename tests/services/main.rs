@@ -4,6 +4,7 @@
 #[path = "../product/harness/mod.rs"]
 mod harness;
 
+mod avro;
 mod browser;
 mod certificates;
 mod chaos;

@@ -16,6 +16,7 @@ mod messages;
 mod metadata;
 mod plan;
 mod rows;
+mod syntax;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -25,25 +26,24 @@ mod value;
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
 use encoding_rs::{Encoding, UTF_8};
 use memchr::{memchr, memchr_iter, memrchr};
 
 use crate::disguise::Disguise;
 use crate::options::{Options, missing};
-use crate::registry::Registry;
 use crate::{SourceColumn, SourceSpec, SpecError};
 use column::Kind;
 pub use conversion::wild_times;
-use csv_header::{CsvLayout, CsvOptions};
+use csv_header::CsvLayout;
 use debezium::Decimals;
 pub use fields::{FieldFormat, FieldRows};
 pub use infer::{Guesser, Inferred};
-use lines::Pattern;
 pub use messages::{Message, MessageFormat, Messages};
 pub use metadata::Meta;
 use metadata::{FILE_KEYS, Keys};
 pub use plan::{Chunk, Origin, Plan, Segment, Sequence};
+pub use syntax::{FORMATS, implied_by_path};
+use syntax::{Syntax, check_type};
 pub use table::{NULL_PARTITION, Table};
 use value::Spelling;
 pub use value::parse_bool;
@@ -75,45 +75,11 @@ pub struct Charset {
     pub lines_end_in_cr: bool,
 }
 
-#[derive(Debug)]
-enum Syntax {
-    Text,
-    Json,
-    Csv(CsvOptions),
-    Regex(Pattern),
-    Parquet,
-    Debezium(Decimals),
-    Avro(Box<Registry>),
-    /// The connector tells the fields apart.
-    Fields,
-}
-
 /// What the start of one input says about the rest of it.
 #[derive(Clone, Debug)]
 pub enum Layout {
     Lines,
     Csv(Arc<CsvLayout>),
-}
-
-pub const FORMATS: &[(&str, &str)] = &[
-    ("text", "text"),
-    ("raw", "text"),
-    ("csv", "csv"),
-    ("tsv", "tsv"),
-    ("json", "json"),
-    ("jsonl", "json"),
-    ("ndjson", "json"),
-    ("regex", "regex"),
-    ("parquet", "parquet"),
-    ("debezium-json", "debezium-json"),
-    ("avro-confluent", "avro-confluent"),
-];
-
-pub fn implied_by_path(path: &str) -> Option<&'static str> {
-    let path = path.to_ascii_lowercase();
-    let path = [".gz", ".zst", ".zstd"].iter().find_map(|suffix| path.strip_suffix(suffix)).unwrap_or(&path);
-    let extension = path.rsplit_once('.')?.1;
-    FORMATS.iter().chain(&[("txt", "text")]).find(|(name, _)| *name == extension).map(|(_, format)| *format)
 }
 
 pub fn is_one_text(columns: &[SourceColumn]) -> bool {
@@ -123,36 +89,6 @@ pub fn is_one_text(columns: &[SourceColumn]) -> bool {
 /// The columns whose values are in the records.
 fn stored(columns: &[SourceColumn]) -> Vec<&SourceColumn> {
     columns.iter().filter(|column| column.metadata.is_none()).collect()
-}
-
-impl Syntax {
-    fn new(name: &str, options: &Options, columns: &[&SourceColumn], has_header: bool) -> Result<Self, SpecError> {
-        Ok(match name {
-            "text" if columns.len() > 1 => {
-                let message = format!("format 'text' fills one column, but there are {}", columns.len());
-                return Err(SpecError::new(&columns[1].name, message).hint("use format = 'csv', 'json' or 'regex'"));
-            }
-            "text" => Self::Text,
-            "json" => Self::Json,
-            "debezium-json" => Self::Debezium(Decimals::new(options)?),
-            "regex" => Self::Regex(Pattern::new(options, columns)?),
-            "csv" | "tsv" => Self::Csv(CsvOptions::new(options, has_header, name == "tsv")?),
-            _ => return Err(options.error("format", format!("format '{name}' is for messages, as from Kafka"))),
-        })
-    }
-
-    fn name(&self) -> &'static str {
-        match self {
-            Self::Text => "text",
-            Self::Json => "json",
-            Self::Csv(_) => "csv",
-            Self::Regex(_) => "regex",
-            Self::Parquet => "parquet",
-            Self::Debezium(_) => "debezium-json",
-            Self::Avro(_) => "avro-confluent",
-            Self::Fields => "fields",
-        }
-    }
 }
 
 impl Format {
@@ -324,23 +260,4 @@ pub fn line_end(bytes: &[u8], at: usize) -> usize {
 
 pub fn count_lines(bytes: &[u8]) -> u64 {
     memchr_iter(b'\n', bytes).count() as u64
-}
-
-fn check_type(column: &SourceColumn, syntax: &Syntax) -> Result<(), SpecError> {
-    fn is_readable(data_type: &DataType) -> bool {
-        match data_type {
-            DataType::List(item) => is_readable(item.data_type()),
-            DataType::Struct(fields) => fields.iter().all(|field| is_readable(field.data_type())),
-            _ => Kind::of(data_type).is_some(),
-        }
-    }
-    let SourceColumn { name, data_type, .. } = column;
-    if !is_readable(data_type) {
-        return Err(SpecError::new(name, format!("a source cannot read column {name}, of type {data_type}")));
-    }
-    if data_type.is_nested() && matches!(syntax, Syntax::Text | Syntax::Csv(_) | Syntax::Regex(_)) {
-        let message = format!("format '{}' cannot hold the nested column {name}", syntax.name());
-        return Err(SpecError::new(name, message).hint("use format = 'json', or declare it TEXT and split it"));
-    }
-    Ok(())
 }
