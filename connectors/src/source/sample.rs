@@ -13,7 +13,13 @@ const SAMPLE_BYTES: usize = 1 << 20;
 
 impl Source {
     /// Reads a sample, and consumes nothing. `spec` has no columns. `time_column` is the one with a watermark.
-    pub fn infer(mut spec: SourceSpec, time_column: Option<&str>) -> Result<Inferred, SpecError> {
+    pub fn infer(spec: SourceSpec, time_column: Option<&str>) -> Result<Inferred, SpecError> {
+        // The caller may be within an async runtime, where a blocking client cannot run.
+        let outcome = std::thread::scope(|scope| scope.spawn(|| Self::sample(spec, time_column)).join());
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+
+    fn sample(mut spec: SourceSpec, time_column: Option<&str>) -> Result<Inferred, SpecError> {
         let named = Named::of(&spec)?;
         // Fixed rows are cut into records when they are defined, which takes columns.
         let rows = matches!(named, Named::Bytes("fixed")).then(|| {
