@@ -15,18 +15,25 @@ use object_store::{
 };
 use tokio::runtime::Runtime;
 
-use crate::options::{Known, Options, own};
+use crate::options::Options;
 use crate::{Fault, SpecError};
 
 const NO_CREDENTIALS: &str = "there are no credentials for S3; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or \
     the options 's3.access-key' and 's3.secret-key', or else 's3.credentials' = 'role' or 'anonymous'";
 
-pub const ENDPOINT: Known = own(&["s3.endpoint", "endpoint"]);
-pub const REGION: Known = own(&["s3.region", "region"]);
-pub const ACCESS_KEY: Known = own(&["s3.access-key", "access_key"]);
-pub const SECRET_KEY: Known = own(&["s3.secret-key", "secret_key"]);
-pub const SESSION_TOKEN: Known = own(&["s3.session-token", "session_token"]);
-pub const CREDENTIALS: Known = own(&["s3.credentials", "credentials"]);
+/// A connector's own options, and then those for S3.
+macro_rules! with_options {
+    ($($option:expr),* $(,)?) => {[
+        $($option,)*
+        own(&["s3.endpoint", "endpoint"]),
+        own(&["s3.region", "region"]),
+        own(&["s3.access-key", "access_key"]),
+        own(&["s3.secret-key", "secret_key"]),
+        own(&["s3.session-token", "session_token"]),
+        own(&["s3.credentials", "credentials"]),
+    ]};
+}
+pub(super) use with_options;
 
 #[derive(Clone)]
 enum Credentials {

@@ -22,7 +22,7 @@ use crate::options::{Options, own};
 use crate::service::{Inlet, Intake, Polled, Reach, Sample, Service, Start};
 use crate::{Error, Fault, SourceSpec, SpecError};
 use parquet::{Footer, RowGroups};
-use store::Store;
+use store::{Object, Store};
 use survey::{Catalog, Progress, Task};
 use text::Chunks;
 
@@ -34,17 +34,7 @@ const GLANCE: Duration = Duration::from_millis(50);
 
 pub(crate) const SERVICE: Service = Service {
     names: &["file"],
-    options: &[
-        own(&["path"]),
-        own(&["format"]),
-        own(&["follow"]),
-        s3::ENDPOINT,
-        s3::REGION,
-        s3::ACCESS_KEY,
-        s3::SECRET_KEY,
-        s3::SESSION_TOKEN,
-        s3::CREDENTIALS,
-    ],
+    options: &s3::with_options![own(&["path"]), own(&["format"]), own(&["follow"]),],
     inlet: Some(|spec, options| Ok(Arc::new(Objects::new(spec, options)?))),
     outlet: None,
 };
@@ -158,6 +148,16 @@ trait Cutter {
     fn next(&mut self, sequence: &mut Sequence) -> Result<Slice, Fault>;
 }
 
+/// An object, and the part of it to cut.
+struct Opening<'a> {
+    store: &'a Store,
+    object: &'a Object,
+    plan: &'a Arc<Plan>,
+    origin: Arc<Origin>,
+    from: &'a Progress,
+    until: &'a Progress,
+}
+
 struct Slice {
     split: Option<Box<dyn Split>>,
     bytes: u64,
@@ -194,9 +194,10 @@ impl Reading {
                 } else {
                     (&entry.progress, &Progress::Done)
                 };
+                let opening = Opening { store: &self.store, object, plan: &self.plan, origin, from, until };
                 self.current.insert(match self.plan.format.is_parquet() {
-                    true => Box::new(RowGroups::open(&self.store, object, &self.plan, origin, from, until)?),
-                    false => Box::new(Chunks::open(&self.store, object, &self.plan, origin, from, until)?),
+                    true => Box::new(RowGroups::open(opening)?),
+                    false => Box::new(Chunks::open(opening)?),
                 })
             }
         };

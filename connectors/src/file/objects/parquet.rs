@@ -15,9 +15,9 @@ use tine_runtime::{Failure, Output, Split};
 use super::parquet_types::{has_tame_times, interval_among, spell_uuids, with_uuids_as_text, without_wrapping_times};
 use super::store::{Object, Opened, Store};
 use super::survey::Progress;
-use super::{Cutter, Slice};
+use super::{Cutter, Opening, Slice};
 use crate::Fault;
-use crate::format::{Origin, Plan, Sequence, Table};
+use crate::format::{Sequence, Table};
 
 const BATCH_ROWS: usize = 4096;
 /// Most footers fit in this, and so do small files, which then take one request.
@@ -88,14 +88,7 @@ pub struct RowGroups {
 }
 
 impl RowGroups {
-    pub fn open(
-        store: &Store,
-        object: &Object,
-        plan: &Arc<Plan>,
-        origin: Arc<Origin>,
-        from: &Progress,
-        until: &Progress,
-    ) -> Result<Self, Fault> {
+    pub fn open(Opening { store, object, plan, origin, from, until }: Opening) -> Result<Self, Fault> {
         let (footer, label) = (Footer::read(store, object)?, origin.label.clone());
         let groups = footer.metadata.metadata().row_groups();
         let [from, until] = [from, until].map(|progress| match progress {

@@ -8,8 +8,8 @@ use bytes::{Buf, Bytes};
 
 use super::store::{Object, Opened, Store};
 use super::survey::Progress;
-use super::{Cutter, Slice};
-use crate::format::{Chunk, Origin, Plan, Sequence};
+use super::{Cutter, Opening, Slice};
+use crate::format::{Chunk, Plan, Sequence};
 use crate::input::{Content, Ending, Reader};
 use crate::{Error, Fault};
 
@@ -51,14 +51,7 @@ pub struct Chunks {
 }
 
 impl Chunks {
-    pub fn open(
-        store: &Store,
-        object: &Object,
-        plan: &Arc<Plan>,
-        origin: Arc<Origin>,
-        from: &Progress,
-        until: &Progress,
-    ) -> Result<Self, Fault> {
+    pub fn open(Opening { store, object, plan, origin, from, until }: Opening) -> Result<Self, Fault> {
         let (charset, failed) = (plan.format.charset, |error| fault(Error::io(&object.path, error)));
         let unpacked = || Content::stream(Download::new(store, object, 0)?, charset).map_err(failed);
         let ending =

@@ -29,18 +29,12 @@ const ROLL_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(crate) const SERVICE: Service = Service {
     names: &["file", "filesystem"],
-    options: &[
+    options: &s3::with_options![
         own(&["path"]),
         own(&["partition_by", "partitioned_by"]),
         own(&["sink.rolling-policy.file-size", "file_size"]),
         own(&["sink.rolling-policy.rollover-interval", "roll_interval"]),
         own(&["compression", "parquet.compression"]),
-        s3::ENDPOINT,
-        s3::REGION,
-        s3::ACCESS_KEY,
-        s3::SECRET_KEY,
-        s3::SESSION_TOKEN,
-        s3::CREDENTIALS,
     ],
     inlet: None,
     outlet: Some(|spec, options| Ok(Arc::new(Files::new(spec, options)?))),
