@@ -1,7 +1,9 @@
 //! Rows in the text format of COPY, which any column that can read a value's text will take.
 
+use std::fmt::Write;
+
 use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, TimestampMicrosecondType};
 use bytes::Bytes;
 
 use crate::encode::{Writer, enclose, text_writer};
@@ -59,6 +61,14 @@ pub fn encode(rows: &RecordBatch, arrays: impl Iterator<Item = bool>) -> Bytes {
 }
 
 fn writer(values: &dyn Array, is_array: bool) -> Writer<'_> {
+    // The general writer reads its pattern anew for each value.
+    if let Some(times) = values.as_primitive_opt::<TimestampMicrosecondType>() {
+        let (general, offset) = (text_writer(values), times.timezone().map_or("", |_| "+00"));
+        return Box::new(move |row, out| match times.value_as_datetime(row) {
+            Some(time) => _ = write!(out, "{time}{offset}"),
+            None => general(row, out),
+        });
+    }
     let Some(lists) = values.as_list_opt::<i32>().filter(|_| is_array) else { return text_writer(values) };
     let (items, write) = (lists.values(), writer(lists.values(), true));
     let (nulls, is_nested) = (items.logical_nulls(), matches!(items.data_type(), DataType::List(_)));

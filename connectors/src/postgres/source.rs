@@ -140,9 +140,9 @@ struct Reader {
 }
 
 impl Reader {
-    fn polled(&mut self, clears: bool, rows: Option<FieldRows>, position: Option<u64>, reach: Reach) -> Polled {
-        let bytes = rows.as_ref().map_or(0, |rows| rows.bytes() as u64);
-        let mut split = rows.map(|rows| self.definition.format.split(&self.wanted, rows));
+    fn polled(&mut self, clears: bool, rows: FieldRows, position: Option<u64>, reach: Reach) -> Polled {
+        let bytes = rows.bytes() as u64;
+        let mut split = (!rows.is_empty()).then(|| self.definition.format.split(&self.wanted, rows));
         if clears {
             let null = |(of, &is_wanted)| new_null_array(if is_wanted { of } else { &DataType::Null }, 1);
             let nulls = self.definition.types.iter().zip(&self.wanted).map(null).collect();
@@ -188,7 +188,7 @@ impl Intake for Reader {
                 if is_whole {
                     self.phase = Phase::Stream(Stream::new(self.slot.stream(session, lsn)?, lsn));
                 }
-                let mut polled = self.polled(clears, Some(rows), is_whole.then_some(lsn), Reach::Behind);
+                let mut polled = self.polled(clears, rows, is_whole.then_some(lsn), Reach::Behind);
                 polled.positions.entry(POSITION.into()).or_insert(None);
                 Ok(polled)
             }
@@ -208,7 +208,7 @@ impl Intake for Reader {
                 }
                 let position = (lsn > self.told && (is_due || !changes.is_empty())).then_some(lsn);
                 let reach = if lsn >= goal { Reach::CaughtUp } else { Reach::Behind };
-                Ok(self.polled(changes.clears, (!changes.rows.is_empty()).then_some(rows), position, reach))
+                Ok(self.polled(changes.clears, rows, position, reach))
             }
         }
     }
