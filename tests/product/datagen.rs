@@ -40,11 +40,11 @@ fn rows_are_the_same_when_resumed_or_replayed_and_differ_by_seed() {
     let resumed = Sandbox::new();
     resumed.run(&script(5000, 1, &["a"])).succeeds();
     resumed.run(&script(20_000, 1, &["a", "b"])).succeeds();
-    assert_eq!(resumed.query("FROM a"), resumed.query("FROM b"));
-    let timeless = |sandbox: &Sandbox| sandbox.query("FROM a")[0].rsplit_once(',').unwrap().0.to_owned();
+    assert_eq!(resumed.query("SELECT * FROM a"), resumed.query("SELECT * FROM b"));
+    let timeless = |sandbox: &Sandbox| sandbox.query("SELECT * FROM a")[0].rsplit_once(',').unwrap().0.to_owned();
     for seed in [1, 2] {
         let straight = Sandbox::new();
-        straight.run(&script(20_000, seed, &["a"])).succeeds();
+        straight.catch_up(&script(20_000, seed, &["a"])).succeeds();
         assert_eq!(timeless(&straight) == timeless(&resumed), seed == 1);
     }
 }

@@ -57,7 +57,7 @@ fn a_repeated_message_is_dropped_by_its_id(broker: &Broker) {
     _ = sandbox.catch_up(&script).exits(3, &[]);
     broker.publish("repeats", [("a", "1"), ("a", "100")]);
     _ = sandbox.catch_up(&script);
-    assert_eq!(sandbox.query("FROM total"), ["4,121"]);
+    assert_eq!(sandbox.query("SELECT * FROM total"), ["4,121"]);
     broker.publish("repeats", [("a", "1")]);
     _ = sandbox.catch_up(&script);
     assert_eq!(broker.take("repeats").len(), 0);
@@ -71,7 +71,7 @@ fn a_flush_reads_past_the_prefetch_and_acknowledges_all(broker: &Broker) {
     Sandbox::new().run(&sink(broker, 5000, "queue = 'long'")).succeeds();
     // Inferring the columns takes no message away.
     sandbox.catch_up(&source(&broker.url, "queue = 'long', prefetch = 500").replace("(n INT)", "")).succeeds();
-    assert_eq!(sandbox.query("FROM total"), ["5000,12497500"]);
+    assert_eq!(sandbox.query("SELECT * FROM total"), ["5000,12497500"]);
     assert_eq!(broker.take("long").len(), 0);
 }
 
@@ -111,7 +111,7 @@ fn the_password_and_the_certificate_are_checked(broker: &Broker) {
     let (sandbox, trusting) =
         (Sandbox::new(), format!("queue = 'secure', ca_file = '{}'", broker.folder.path("ca.pem").display()));
     sandbox.catch_up(&source(&broker.tls_url, &trusting)).succeeds();
-    assert_eq!(sandbox.query("FROM total"), ["1,4"]);
+    assert_eq!(sandbox.query("SELECT * FROM total"), ["1,4"]);
     sandbox.write("wrong.sql", source(&broker.url.replace(PASSWORD, "${env:PASSWORD}"), "queue = 'secure'"));
     let ended = sandbox.tine_with(&[("PASSWORD", "guess-91")], &["run", "wrong.sql", "--state", "other"]);
     ended.fails(&["ACCESS_REFUSED"]);

@@ -44,7 +44,7 @@ fn a_stream_resumes_and_is_replayed_for_a_new_view() {
     redis.run(&"XADD in * n 1;".repeat(500));
     let script = script + "CREATE MATERIALIZED VIEW most AS SELECT count(*), max(n) FROM s;";
     sandbox.catch_up(&script).succeeds();
-    assert_eq!([sandbox.query("FROM total"), sandbox.query("FROM most")], [["502,503"], ["502,2"]]);
+    assert_eq!([sandbox.query("SELECT * FROM total"), sandbox.query("SELECT * FROM most")], [["502,503"], ["502,2"]]);
 
     // Nor is what goes once it has been read, until a new view needs it.
     redis.run("XTRIM in MAXLEN 0; XADD in * n 5");
@@ -52,13 +52,13 @@ fn a_stream_resumes_and_is_replayed_for_a_new_view() {
         .catch_up(&format!("{script} CREATE MATERIALIZED VIEW late AS SELECT min(n) FROM s;"))
         .fails(&["has lost entries", "backfill = false"]);
     sandbox.catch_up(&script).succeeds();
-    assert_eq!(sandbox.query("FROM total"), ["503,508"]);
+    assert_eq!(sandbox.query("SELECT * FROM total"), ["503,508"]);
 
     let (sandbox, script) = (Sandbox::new(), source(&redis, ", start = 'latest'"));
     sandbox.catch_up(&script).succeeds();
     redis.run("XADD in * n 9");
     sandbox.catch_up(&script).succeeds();
-    assert_eq!(sandbox.query("FROM total"), ["1,9"]);
+    assert_eq!(sandbox.query("SELECT * FROM total"), ["1,9"]);
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn history_that_is_lost_is_an_error() {
         sandbox.catch_up(&script).succeeds();
         redis.run(&mishap);
         sandbox.catch_up(&script).fails(&[complaint]);
-        assert_eq!(sandbox.query("FROM total"), ["2,3"], "{mishap}");
+        assert_eq!(sandbox.query("SELECT * FROM total"), ["2,3"], "{mishap}");
     }
 }
 
@@ -91,7 +91,7 @@ fn a_bad_entry_is_rejected_alone() {
     let (redis, sandbox) = (Redis::start(), Sandbox::new());
     redis.run(r#"XADD in 1-1 data {"n":2}; XADD in 2-1 data {"n":5; XADD in 3-1 other 1; XADD in 4-1 data {"n":9}"#);
     _ = sandbox.catch_up(&source(&redis, ", field = 'data', format = 'json'")).exits(3, &[]);
-    assert_eq!(sandbox.query("FROM total"), ["2,11"]);
+    assert_eq!(sandbox.query("SELECT * FROM total"), ["2,11"]);
     let rejects = sandbox.query("SELECT position, reason FROM tine_rejects ORDER BY 1");
     assert!(rejects[0].starts_with("2-1") && rejects[1].contains("has no field 'data'"), "{rejects:?}");
 }
@@ -109,7 +109,7 @@ fn columns_that_are_left_out_are_the_fields() {
     );
     sandbox.catch_up(&script).succeeds();
     assert_eq!(sandbox.query("SELECT a, b FROM v ORDER BY a"), ["x,", ",y"]);
-    assert_eq!(sandbox.query("FROM w WHERE a = 'x'"), ["x,5000-1,1970-01-01 00:00:05"]);
+    assert_eq!(sandbox.query("SELECT * FROM w WHERE a = 'x'"), ["x,5000-1,1970-01-01 00:00:05"]);
 }
 
 #[test]
@@ -177,7 +177,7 @@ fn the_password_and_the_certificate_are_checked() {
     redis.url = redis.tls_url.clone();
     let sandbox = Sandbox::new();
     sandbox.catch_up(&source(&redis, &ca_file)).succeeds();
-    assert_eq!(sandbox.query("FROM total"), ["1,4"]);
+    assert_eq!(sandbox.query("SELECT * FROM total"), ["1,4"]);
     Sandbox::new().catch_up(&source(&redis, "")).fails(&["certificate", "ca_file"]);
 
     redis.url = redis.url.replace(PASSWORD, "${env:PASSWORD}");
