@@ -44,7 +44,7 @@ fn rows_are_the_same_when_resumed_or_replayed_and_differ_by_seed() {
     let timeless = |sandbox: &Sandbox| sandbox.query("SELECT * FROM a")[0].rsplit_once(',').unwrap().0.to_owned();
     for seed in [1, 2] {
         let straight = Sandbox::new();
-        straight.catch_up(&script(20_000, seed, &["a"])).succeeds();
+        straight.run(&script(20_000, seed, &["a"])).succeeds();
         assert_eq!(timeless(&straight) == timeless(&resumed), seed == 1);
     }
 }

@@ -6,6 +6,7 @@ mod harness;
 
 mod avro;
 mod browser;
+mod catch_up;
 mod certificates;
 mod chaos;
 mod daemon;

@@ -121,11 +121,6 @@ impl Sandbox {
         self.run_with(script, &[])
     }
 
-    /// Runs until its live sources have been read as far as they go.
-    pub fn catch_up(&self, script: &str) -> Ended {
-        self.run(&format!("{script} FLUSH;"))
-    }
-
     /// The rows of a query on the folder `state`.
     #[track_caller]
     pub fn query(&self, sql: &str) -> Vec<String> {

@@ -43,10 +43,10 @@ fn messages_flow_both_ways() {
 fn the_example_passes_large_orders_on(broker: &Broker) {
     let (small, large) = (r#"{"id":1,"customer":"ann","amount":20}"#, r#"{"id":2,"customer":"bo","amount":500}"#);
     broker.publish("orders", [("1", small), ("2", large)]);
-    let script = std::fs::read_to_string(example("connectors/rabbitmq.sql")).unwrap() + "FLUSH;";
+    let script = std::fs::read_to_string(example("connectors/rabbitmq.sql")).unwrap();
     let (variables, sandbox) = ([("AMQP_URL", &*broker.url)], Sandbox::with(&[("job.sql", &script)]));
     sandbox.tine_with(&variables, &["run", "job.sql"]).fails(&["--state"]);
-    sandbox.tine_with(&variables, &["run", "job.sql", "--state", "state"]).succeeds();
+    sandbox.catch_up_with(&variables, &script).succeeds();
     let [(properties, body)] = &broker.take("large_orders")[..] else { panic!("there is one large order") };
     assert_eq!((body.as_str(), *properties.delivery_mode()), (large, Some(2)));
 }

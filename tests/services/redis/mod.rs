@@ -27,9 +27,8 @@ fn column(redis: &Redis, field: &str) -> Vec<String> {
 fn the_example_keeps_scores_in_hashes() {
     let (redis, sandbox) = (Redis::start(), Sandbox::new());
     redis.run("XADD plays * player ann points 3; XADD plays * player bo points 1; XADD plays * Player ann points 4");
-    sandbox.write("job.sql", std::fs::read_to_string(example("connectors/redis.sql")).unwrap() + "FLUSH;");
-    let args = ["run", "job.sql", "--state", "state"];
-    sandbox.tine_with(&[("REDIS_URL", &redis.url)], &args).succeeds();
+    let script = std::fs::read_to_string(example("connectors/redis.sql")).unwrap();
+    sandbox.catch_up_with(&[("REDIS_URL", &redis.url)], &script).succeeds();
     assert_eq!(redis.ask::<Vec<String>>("HMGET score:ann player points plays"), ["ann", "7", "2"]);
 }
 
