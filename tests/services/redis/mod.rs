@@ -182,7 +182,7 @@ fn the_password_and_the_certificate_are_checked() {
     redis.url = redis.url.replace(PASSWORD, "${env:PASSWORD}");
     sandbox.write("wrong.sql", source(&redis, &ca_file));
     let ended = sandbox.tine_with(&[("PASSWORD", "guess-91")], &["run", "wrong.sql"]);
-    ended.fails(&["uthentication failed"]);
+    ended.fails(&["WRONGPASS"]);
     assert!(!ended.stderr.contains("guess-91"), "{ended:?}");
 }
 
