@@ -19,3 +19,4 @@ mod redis;
 mod s3;
 mod serving;
 mod webhook;
+mod weblog;
