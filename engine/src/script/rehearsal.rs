@@ -95,7 +95,7 @@ impl Topology {
 }
 
 impl Script {
-    /// The spouts, bolts, groupings and state of the topology that the script defines. Nothing is read.
+    /// The spouts, bolts, groupings and state of the topology that the script defines. It reads only to infer columns.
     pub fn explain(&self, options: &Options) -> Result<Vec<String>> {
         let draft = rehearse(self, &Catalog::default(), Arc::default(), options.clone())?;
         draft.warnings.iter().for_each(|warning| (options.listener)(Event::Warning(warning)));
