@@ -16,7 +16,7 @@ use crate::options::{Options, choose, missing};
 use crate::service::{Inlet, Pump, SERVICES, Service, Start};
 use crate::{Error, Fault, Retry, Secrets, SpecError, Warn, pipe};
 
-pub(crate) const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug)]
 pub struct SourceSpec {

@@ -51,10 +51,28 @@ impl Encoded {
         self.end_row();
     }
 
+    /// The commonest key is one short text. Each is written whole, and the next overwrites what it did not need.
+    fn fill_with_short(&mut self, views: &[u128]) {
+        self.bytes.resize(13 * views.len() + 16, 0);
+        let (bytes, mut end) = (&mut self.bytes[..], 0);
+        self.ends.extend(views.iter().map(|&view| {
+            bytes[end..end + 16].copy_from_slice(&short_text(view));
+            end += view as u32 as usize + 1;
+            end as u32
+        }));
+        self.bytes.truncate(end);
+    }
+
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.ends.clear();
     }
+}
+
+/// A text that its view holds: its length plus one, then its bytes.
+#[inline(always)]
+fn short_text(view: u128) -> [u8; 16] {
+    ((view >> 32) << 8 | u128::from(view as u32 + 1)).to_le_bytes()
 }
 
 /// A column, ready to be read a value at a time.
@@ -113,7 +131,7 @@ impl Source {
                 let view = values.views()[row];
                 let len = view as u32 as usize;
                 if len <= 12 {
-                    append_prefix(out, ((view >> 32) << 8 | (len as u128 + 1)).to_le_bytes(), len + 1);
+                    append_prefix(out, short_text(view), len + 1);
                 } else {
                     varint::write(out, len as u64 + 1);
                     out.extend_from_slice(values.value(row));
@@ -217,6 +235,12 @@ impl Codec {
         encoded.clear();
         encoded.ends.reserve(rows);
         encoded.bytes.reserve(32 + sources.iter().map(|(source, ..)| 8 * rows + long_bytes(source)).sum::<usize>());
+        if let ([(Source { values: Values::Bytes(texts), nulls: None }, ..)], []) = (&sources[..], prefix)
+            && texts.total_buffer_bytes_used() == 0
+        {
+            encoded.fill_with_short(&texts.views()[..rows]);
+            return Ok(());
+        }
         for row in 0..rows {
             prefix.iter().for_each(|&byte| encoded.bytes.push(byte));
             for (source, null, descending) in &sources {

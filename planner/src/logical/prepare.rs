@@ -53,6 +53,9 @@ impl VisitorMut for Preparer<'_> {
     }
 
     fn post_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Error> {
+        if select.flavor == ast::SelectFlavor::FromFirstNoSelect {
+            select.projection = vec![SelectItem::Wildcard(Default::default())];
+        }
         join_laterals(&mut select.from);
         flow(joins::duckdb_joins(select))
     }

@@ -71,7 +71,7 @@ impl Objects {
         if let Some(name) = ["encoding", "line_ending", "skip_rows"].into_iter().find(is_given) {
             return Err(options.error(name, format!("option '{name}' does not apply to format 'parquet'")));
         }
-        let idle_timeout = options.duration("scan.watermark.idle-timeout")?.unwrap_or(crate::source::IDLE_TIMEOUT);
+        let idle_timeout = crate::source::idle_timeout(options)?;
         Ok(Self { path, address, format, poll_interval, idle_timeout, sequence: Arc::default() })
     }
 

@@ -307,7 +307,7 @@ impl Cell for FloatSum {
         floats(batch, self.column)
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&self, (sum, count): &mut Self::State, values: &Float64Array, row: usize, weight: i64) {
         sum.add(values.values()[row], weight);
         *count += weight;

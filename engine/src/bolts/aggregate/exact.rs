@@ -72,8 +72,19 @@ struct Rest {
 }
 
 impl ExactSum {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, value: f64, weight: i64) {
+        let (mantissa, exponent) = parts(value);
+        let shift = exponent.wrapping_sub(self.exponent) as u64;
+        // A term of at most 116 bits cannot overflow a sum of at most 125.
+        if weight == 1 && shift < 63 && ((self.mantissa >> 64) as i64).unsigned_abs() < 1 << 61 && value.is_finite() {
+            self.mantissa += i128::from(mantissa as i64) * i128::from(1i64 << shift);
+        } else {
+            self.add_slowly(value, weight);
+        }
+    }
+
+    fn add_slowly(&mut self, value: f64, weight: i64) {
         if value.is_finite() {
             let (mantissa, exponent) = parts(value);
             return self.add_term(mantissa, exponent, weight);
