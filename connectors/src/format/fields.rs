@@ -35,6 +35,10 @@ impl FieldRows {
     pub fn bytes(&self) -> usize {
         self.messages.bytes()
     }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
 }
 
 pub struct FieldFormat(Arc<Format>);
