@@ -107,6 +107,7 @@ pub struct Relation {
 pub struct Feed {
     pub columns: Vec<InputColumn>,
     /// Those that the primary key is, or is computed from.
+    #[serde(default)]
     pub key: Vec<usize>,
     /// What the first of the columns were taken from, if the statement leaves them out.
     pub inferred: Option<Inferred>,

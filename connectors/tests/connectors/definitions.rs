@@ -15,7 +15,7 @@ fn define(options: Pairs) -> Result<Source, SpecError> {
 fn mistakes_point_at_their_option_and_suggest_a_fix() {
     let cases: [(Pairs, &str, &str); 9] = [
         (&[("connector", "fiel")], "connector", "did you mean 'file'?"),
-        (&[("connector", "kafka"), ("topic", "t")], "connector", "the choices are file"),
+        (&[("connector", "pulsar"), ("topic", "t")], "connector", "the choices are file"),
         (&[("format", "jsn")], "format", "did you mean 'json'?"),
         (&[("delimeter", ";")], "delimeter", "did you mean 'delimiter'?"),
         (&[("csv.field-delimiter", "ab")], "csv.field-delimiter", "one ASCII character"),
