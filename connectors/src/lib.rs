@@ -22,6 +22,7 @@ mod rabbitmq;
 mod redis;
 mod registry;
 mod service;
+mod shell;
 mod sink;
 mod source;
 mod stdout;

@@ -237,12 +237,14 @@ impl Source {
         positions: Positions,
         until: Option<Positions>,
     ) -> Box<dyn Spout> {
+        let (name, secrets, warn) = (self.name.clone(), self.secrets.clone(), self.warn.clone());
         let start = Start {
             wanted: wanted.into(),
             positions,
             until,
             identity: self.identity.clone(),
             idle_timeout: self.idle_timeout,
+            log: Arc::new(move |text| warn(&format!("source {name}: {}", secrets.hidden(text.into())))),
         };
         let retry = Retry::new(format!("source {}", self.name), self.warn.clone());
         Box::new(Pump::new(inlet.clone(), start, self.secrets.clone(), retry))

@@ -15,6 +15,7 @@ mod graph;
 mod grouping;
 mod inline;
 mod meter;
+pub mod multilang;
 mod pace;
 mod parcel;
 mod spooled;

@@ -132,6 +132,12 @@ impl MessageFormat {
         Ok(Arc::new(Self { format: Arc::new(format), key }))
     }
 
+    /// For a connector that makes its messages itself, as JSON objects.
+    pub fn json(spec: &SourceSpec, options: &Options) -> Result<Arc<Self>, SpecError> {
+        let format = Format::of(spec, options, Syntax::Json, &message_keys(&[]))?;
+        Ok(Arc::new(Self { format: Arc::new(format), key: Syntax::Json }))
+    }
+
     pub fn signature(&self) -> String {
         format!("{} key.format='{}'", self.format.signature(), self.key.name())
     }

@@ -40,13 +40,16 @@ impl std::fmt::Debug for Secrets {
 }
 
 impl Secrets {
+    pub fn hidden(&self, text: String) -> String {
+        let secrets = self.0.iter().filter(|(value, _)| !value.is_empty());
+        secrets.fold(text, |text, (value, shown)| text.replace(value, shown))
+    }
+
     /// A client's errors may quote any option.
     pub fn hide(&self, fault: Fault) -> Fault {
-        let secrets = || self.0.iter().filter(|(value, _)| !value.is_empty());
-        let hidden = |text: String| secrets().fold(text, |text, (value, shown)| text.replace(value, shown));
         match fault {
-            Fault::Outage(text) => Fault::Outage(hidden(text)),
-            Fault::Fatal(text) => Fault::Fatal(hidden(text)),
+            Fault::Outage(text) => Fault::Outage(self.hidden(text)),
+            Fault::Fatal(text) => Fault::Fatal(self.hidden(text)),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tine_runtime::{Positions, Split};
 
-use super::Fault;
+use super::{Fault, Warn};
 use crate::SourceColumn;
 use crate::format::Messages;
 
@@ -57,6 +57,8 @@ pub(crate) struct Start {
     pub identity: String,
     /// How long a partition may be quiet and still hold the watermark back.
     pub idle_timeout: Duration,
+    /// Tells the user, under the source's name and without its secrets.
+    pub log: Warn,
 }
 
 /// One connection.

@@ -49,5 +49,6 @@ pub(crate) const SERVICES: &[Service] = &[
     crate::datagen::SERVICE,
     crate::rabbitmq::SERVICE,
     crate::redis::SERVICE,
+    crate::shell::SERVICE,
     crate::webhook::SERVICE,
 ];
