@@ -45,5 +45,6 @@ pub use script::{Outcome, Script, split_statements};
 pub use session::{Phase, Prepared, Quick, Reply, Session};
 pub use tine_connectors::encode::Csv;
 pub use tine_planner::{Column, Kind, Parameters, nearest, parse_array, parse_interval, type_name};
+pub use tine_runtime::multilang;
 pub use tine_runtime::{Clock, Progress, Reject, Stop};
 pub use topology::{Component, Described, Ingested, Receipt, Report, Status, Subscription, Topology, Update};

@@ -12,6 +12,7 @@ mod chaos;
 mod daemon;
 mod duckdb;
 mod kafka;
+mod multilang;
 mod pg_clients;
 mod postgres;
 mod rabbitmq;

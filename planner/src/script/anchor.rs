@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use sqlparser::tokenizer::{Span, Token};
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::tokens::is_word;
 use super::{Command, Parameters, Statement, sql};
@@ -14,7 +14,7 @@ fn is_relative(template: &str) -> bool {
 }
 
 fn names_a_file(key: &str) -> bool {
-    ["ca_file", "sslrootcert", "sslcert", "sslkey"].contains(&key)
+    ["ca_file", "directory", "sslrootcert", "sslcert", "sslkey"].contains(&key)
         || key == "path"
         || (key.starts_with("properties.ssl.") && key.ends_with(".location"))
 }
@@ -29,14 +29,27 @@ impl Statement {
         let mut tokens = self.tokens.to_vec();
         let opens_options =
             |&at: &usize| is_word(&self.tokens[at - 1], "with") && self.tokens[at].token == Token::LParen;
-        for start in (1..tokens.len()).filter(opens_options) {
+        for start in (1..tokens.len()).filter(opens_options).rev() {
+            let (mut is_shell, mut has_directory) = (false, false);
             let list = tokens[start + 1..].split_mut(|token| token.token == Token::RParen).next().unwrap_or_default();
             for option in list.split_mut(|token| token.token == Token::Comma) {
                 let parsed = sql::options(option, Span::empty())?.pop_first();
                 let Some(((key, value), token)) = parsed.zip(option.last_mut()) else { continue };
+                is_shell |= key == "connector" && value.eq_ignore_ascii_case("shell");
+                has_directory |= key == "directory";
                 if let Some(path) = anchored(&key, &value, folder).map_err(|error| self.locate(error.at(token.span)))? {
                     token.token = Token::SingleQuotedString(path);
                 }
+            }
+            // A shell source's command starts from the author's folder too.
+            if is_shell
+                && !has_directory
+                && let Some(path) = anchored("directory", ".", folder)?
+            {
+                let option =
+                    [Token::make_word("directory", None), Token::Eq, Token::SingleQuotedString(path), Token::Comma];
+                let span = tokens[start].span;
+                tokens.splice(start + 1..start + 1, option.map(|token| TokenWithSpan { token, span }));
             }
         }
         Self::new(tokens, Some(&Parameters::new()), self.source)
