@@ -7,31 +7,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tinebench import cache, process
-from tinebench.engines import stores
+from tinebench import process
+from tinebench.engines import maven, stores
 from tinebench.process import BenchError
 
 SETUP = process.REPOSITORY / "tests" / "services" / "setup"
 TOOLS = "org.apache.kafka:kafka-tools:4.3.2"
-MAVEN = ("mvn", "--quiet", "--batch-mode")
 # With its defaults, librdkafka rests for a second whenever its queue is full.
 KCAT_SETTINGS = ("-X", "queued.min.messages=1000000", "-X", "fetch.error.backoff.ms=1", "-X", "fetch.wait.max.ms=10")
 
 
-def jar(artifact: str) -> Path:
-    """One jar from Maven Central, without what it depends on."""
-    copy = [*MAVEN, "dependency:copy", f"-Dartifact={artifact}"]
-    name = f"packages/{artifact.replace(':', '-')}"
-    return next(cache.made_once(name, lambda to: process.run([*copy, f"-DoutputDirectory={to}"])).iterdir())
-
-
 def _java(*arguments: str | Path) -> process.Command:
-    pom = SETUP / "kafka.pom.xml"
-    copy: process.Command = [*MAVEN, "--file", pom, "dependency:copy-dependencies"]
-    name = f"packages/kafka-{cache.digest(pom.read_text())}"
-    jars = cache.made_once(name, lambda to: process.run([*copy, f"-DoutputDirectory={to}"]))
+    jars = maven.dependencies("kafka", SETUP / "kafka.pom.xml")
     quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
-    return ["java", "-Xmx1g", "-XX:+UseParallelGC", quiet, "-cp", f"{jars}/*:{jar(TOOLS)}", *arguments]
+    return ["java", "-Xmx1g", "-XX:+UseParallelGC", quiet, "-cp", f"{jars}/*:{maven.jar(TOOLS)}", *arguments]
 
 
 def _lists(address: str, *options: str) -> str:

@@ -14,7 +14,8 @@ POLL_SECONDS = 0.02
 
 def build() -> Path:
     # Not captured: a first build is long, and cargo shows its progress.
-    if subprocess.run(["cargo", "build", "--release", "--workspace"], cwd=process.REPOSITORY).returncode != 0:
+    cargo = ["cargo", "build", "--release", "--workspace", "--bins", "--examples"]
+    if subprocess.run(cargo, cwd=process.REPOSITORY).returncode != 0:
         raise process.BenchError("cannot build Tine")
     metadata = json.loads(process.run(["cargo", "metadata", "--format-version", "1", "--no-deps"]).stdout)
     return Path(metadata["target_directory"], "release", "tine")

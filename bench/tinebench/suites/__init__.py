@@ -12,6 +12,7 @@ from tinebench.suites import (
     postgres,
     scan,
     serving,
+    storm,
     tfidf,
     tpch,
     update,
@@ -29,6 +30,7 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "flat": flat.run,
     "memory": memory.run,
     "serving": serving.run,
+    "storm": storm.run,
     "kafka": kafka.run,
     "postgres": postgres.run,
 }

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tinebench import answers, report, sql
 from tinebench.bench import Bench
-from tinebench.engines import broker, flink
+from tinebench.engines import broker, flink, maven
 from tinebench.inputs import nexmark
 
 # Of which 92% are bids.
@@ -48,7 +48,7 @@ def _flink_job(address: str) -> flink.Job:
     broker.load(address, "empty", [])
     broker.load(address, "sample", _files(SAMPLE_EVENTS))
     full, empty, sample = (sql.script(_source("TABLE", address, topic), QUERY) for topic in ("bid", "empty", "sample"))
-    jars = [broker.jar(FLINK_CONNECTOR)]
+    jars = [maven.jar(FLINK_CONNECTOR)]
     return flink.Job(full, empty, sample, lambda rows: _check("Flink", SAMPLE_EVENTS, rows), jars=jars)
 
 
