@@ -47,6 +47,8 @@ pub(crate) struct Function {
     pub relations: Vec<String>,
     /// Its last run was not quick.
     is_slow: AtomicBool,
+    /// A user's code may block, and may have effects.
+    calls_user_code: bool,
 }
 
 const SHELVES: usize = 16;
@@ -64,7 +66,7 @@ thread_local! {
 
 /// Gives `attempt` a short time, and `None` if that is not enough. Nothing that it did can have had an effect.
 pub(crate) fn quickly<T>(function: &Function, attempt: impl FnOnce(&Stop) -> Option<Result<T>>) -> Option<Result<T>> {
-    if function.is_slow.load(Relaxed) {
+    if function.calls_user_code || function.is_slow.load(Relaxed) {
         return None;
     }
     attempt(&Stop::NEVER.or_after(QUICK)).filter(|outcome| !matches!(outcome, Err(Error::TimedOut)))
@@ -110,6 +112,7 @@ impl Function {
             workspace: topology.workspace(),
             relations: query.plan.relations().map(Into::into).collect(),
             is_slow: false.into(),
+            calls_user_code: query.plan.calls_user_code(),
         })
     }
 

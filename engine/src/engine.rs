@@ -54,6 +54,7 @@ impl Engine {
 
     fn new(store: Store, options: Options) -> Self {
         store.limit_resident_bytes(options.memory_bytes / 8);
+        let options = Options { functions: options.functions.copy(), ..options };
         Self { store, is_durable: true, options, topologies: RwLock::default() }
     }
 

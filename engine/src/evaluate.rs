@@ -18,10 +18,13 @@ use tine_planner::functions;
 use tine_planner::plan::{Binary, Expr, Func};
 use tine_runtime::{Batch, Collector, Failure, Reject, Transaction};
 
+use crate::Functions;
+use crate::functions::{Code, scalar};
+
 type Result<T, E = DataFusionError> = std::result::Result<T, E>;
 
 /// How much of a rejected row is kept.
-const RAW_CHARS_MAX: usize = 4096;
+pub(crate) const RAW_CHARS_MAX: usize = 4096;
 
 /// One expression, compiled.
 #[derive(Clone)]
@@ -34,7 +37,7 @@ pub(crate) struct Evaluator {
 }
 
 impl Evaluator {
-    pub fn new(expr: &Expr, inputs: &[DataType], result: &DataType) -> Result<Self> {
+    pub fn new(expr: &Expr, inputs: &[DataType], result: &DataType, functions: &Functions) -> Result<Self, Failure> {
         let (mut leaves, mut fields) = (Vec::new(), Vec::new());
         expr.any(&mut |expr| {
             let of = match expr {
@@ -50,8 +53,10 @@ impl Evaluator {
             false
         });
         let schema = Arc::new(Schema::new(fields));
-        let computed =
-            (!leaves.contains(expr) && !result.is_null()).then(|| compile(expr, &leaves, &schema)).transpose()?;
+        let computed = (!leaves.contains(expr) && !result.is_null())
+            .then(|| compile(expr, &leaves, &schema, functions))
+            .transpose()
+            .map_err(|error| reason(&error))?;
         Ok(Self { leaves, computed: computed.map(|expr| (schema, expr)), result: result.clone() })
     }
 
@@ -91,7 +96,12 @@ pub(crate) fn conform(values: ArrayRef, to: &DataType) -> Result<ArrayRef, Arrow
     }
 }
 
-pub(crate) fn compile(expr: &Expr, leaves: &[Expr], schema: &Schema) -> Result<Arc<dyn PhysicalExpr>> {
+pub(crate) fn compile(
+    expr: &Expr,
+    leaves: &[Expr],
+    schema: &Schema,
+    users: &Functions,
+) -> Result<Arc<dyn PhysicalExpr>> {
     if let Some(position) = leaves.iter().position(|leaf| leaf == expr) {
         return Ok(Arc::new(physical::Column::new(schema.field(position).name(), position)));
     }
@@ -100,7 +110,8 @@ pub(crate) fn compile(expr: &Expr, leaves: &[Expr], schema: &Schema) -> Result<A
         Expr::Call(func, operands) => (func, operands),
         leaf => return Err(internal_datafusion_err!("{leaf:?} has no value here")),
     };
-    let mut operands = operands.iter().map(|operand| compile(operand, leaves, schema)).collect::<Result<Vec<_>>>()?;
+    let mut operands =
+        operands.iter().map(|operand| compile(operand, leaves, schema, users)).collect::<Result<Vec<_>>>()?;
     match func {
         Func::Binary(operator) => {
             if let Some(length) = fixed_step(*operator, &operands, schema) {
@@ -130,6 +141,16 @@ pub(crate) fn compile(expr: &Expr, leaves: &[Expr], schema: &Schema) -> Result<A
         Func::In => physical::in_list(operands.remove(0), operands, &false, schema),
         Func::Like { ignores_case } => {
             physical::like(false, *ignores_case, operands.remove(0), operands.remove(0), schema)
+        }
+        Func::User(call) => {
+            let Code::Scalar(code) =
+                users.code(call).map_err(|missing| DataFusionError::Execution(missing.to_string()))?
+            else {
+                return Err(internal_datafusion_err!("{} is not a scalar function", call.name));
+            };
+            let inputs = operands.iter().map(|operand| operand.data_type(schema)).collect::<Result<_>>()?;
+            let function = scalar::udf(call, code, inputs);
+            Ok(Arc::new(ScalarFunctionExpr::try_new(function, operands, schema, functions::options().clone())?))
         }
         Func::Named(name) => {
             let function =
@@ -195,11 +216,11 @@ pub(crate) fn isolate<T>(
 pub(crate) struct Conditions(Vec<Evaluator>);
 
 impl Conditions {
-    pub fn new(conditions: &[Expr], inputs: &[DataType]) -> Result<Self> {
+    pub fn new(conditions: &[Expr], inputs: &[DataType], functions: &Functions) -> Result<Self, Failure> {
         conditions
             .iter()
-            .map(|condition| Evaluator::new(condition, inputs, &DataType::Boolean))
-            .collect::<Result<_>>()
+            .map(|condition| Evaluator::new(condition, inputs, &DataType::Boolean, functions))
+            .collect::<Result<_, _>>()
             .map(Self)
     }
 

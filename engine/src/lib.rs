@@ -22,6 +22,7 @@ mod change_log;
 mod engine;
 mod error;
 mod evaluate;
+mod functions;
 mod layout;
 mod options;
 mod presenter;
@@ -36,9 +37,14 @@ mod sqlstate;
 mod topology;
 mod wiring;
 
+pub use arrow;
 pub use call::Arguments;
 pub use engine::Engine;
 pub use error::{Error, Result, unknown};
+pub use functions::{
+    Aggregator, CombinerAggregator, Datum, Emitter, Field, Filter, Function, Functions, ReducerAggregator, Tuple,
+    Values,
+};
 pub use options::{Event, Listener, Options, WORKERS_MAX, parse_size};
 pub use rows::{Rows, Style};
 pub use script::{Outcome, Script, split_statements};
@@ -46,5 +52,5 @@ pub use session::{Phase, Prepared, Quick, Reply, Session};
 pub use tine_connectors::encode::Csv;
 pub use tine_planner::{Column, Kind, Parameters, nearest, parse_array, parse_interval, type_name};
 pub use tine_runtime::multilang;
-pub use tine_runtime::{Clock, Progress, Reject, Stop};
+pub use tine_runtime::{Clock, Failure, Progress, Reject, Stop};
 pub use topology::{Component, Described, Ingested, Receipt, Report, Status, Subscription, Topology, Update};

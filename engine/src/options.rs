@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tine_runtime::{Clock, Progress, Reject, Settings};
 
-use crate::Rows;
+use crate::{Functions, Rows};
 
 /// The most worker threads that a topology may have.
 pub const WORKERS_MAX: usize = 1024;
@@ -52,6 +52,8 @@ pub struct Options {
     pub listener: Listener,
     /// Raise it to end every wait for input. What has been read is committed.
     pub interrupt: Arc<AtomicBool>,
+    /// The Rust functions that scripts can call. Add to them with [`Engine::register_function`](crate::Engine::register_function) and its like.
+    pub functions: Functions,
 }
 
 impl Default for Options {
@@ -66,6 +68,7 @@ impl Default for Options {
             clock,
             listener,
             interrupt,
+            functions: Functions::default(),
         }
     }
 }

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
+use crate::functions::Registered;
 use crate::plan::{Order, Plan, Traits};
 
 /// Connector options. The values are templates: see [`resolve_secrets`](crate::resolve_secrets).
@@ -74,6 +76,7 @@ pub enum Body {
     Expanded {
         columns: Vec<Column>,
     },
+    Shell(Shell),
     Sink {
         relation: Relation,
         options: Options,
@@ -88,7 +91,17 @@ pub enum Body {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A table function that a child process computes, as a multilang bolt.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Shell {
+    pub parameters: Vec<Column>,
+    pub columns: Vec<Column>,
+    pub command: String,
+    /// How long the child may be silent.
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
     pub data_type: DataType,
@@ -163,7 +176,7 @@ impl Definition {
     pub fn columns(&self) -> &[Column] {
         match &self.body {
             Body::Relation(relation) | Body::Sink { relation, .. } => &relation.columns,
-            Body::Expanded { columns } => columns,
+            Body::Expanded { columns } | Body::Shell(Shell { columns, .. }) => columns,
             Body::Drpc { query, .. } => &query.columns,
             Body::Index { .. } => &[],
         }
@@ -176,22 +189,28 @@ impl Definition {
 
 /// The definitions that a statement can name.
 #[derive(Clone, Default)]
-pub struct Catalog(BTreeMap<String, Vec<Arc<Definition>>>);
+pub struct Catalog {
+    definitions: BTreeMap<String, Vec<Arc<Definition>>>,
+    pub registered: Option<Arc<dyn Registered>>,
+}
 
 impl Catalog {
     pub fn insert(&mut self, definition: impl Into<Arc<Definition>>) {
         let definition = definition.into();
         self.remove(definition.kind, &definition.name);
-        self.0.entry(definition.name.clone()).or_default().push(definition);
+        self.definitions.entry(definition.name.clone()).or_default().push(definition);
     }
 
     pub fn remove(&mut self, kind: Kind, name: &str) {
-        self.0.get_mut(name).into_iter().for_each(|named| named.retain(|definition| !definition.is(kind, name)));
+        self.definitions
+            .get_mut(name)
+            .into_iter()
+            .for_each(|named| named.retain(|definition| !definition.is(kind, name)));
     }
 
     /// The definition of this name among those that share names with `kind`.
     pub fn get(&self, kind: Kind, name: &str) -> Option<&Arc<Definition>> {
-        self.0.get(name)?.iter().find(|definition| definition.is(kind, name))
+        self.definitions.get(name)?.iter().find(|definition| definition.is(kind, name))
     }
 
     pub fn relation(&self, name: &str) -> Option<&Relation> {
@@ -200,7 +219,7 @@ impl Catalog {
 
     /// The names that share a namespace with `kind`, less those of Tine's own making.
     pub fn names(&self, kind: Kind) -> impl Iterator<Item = &str> {
-        let visible = self.0.values().flatten().filter(|definition| !definition.name.contains('#'));
+        let visible = self.definitions.values().flatten().filter(|definition| !definition.name.contains('#'));
         visible
             .filter(move |definition| definition.kind.shares_names_with(kind))
             .map(|definition| definition.name.as_str())

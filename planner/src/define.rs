@@ -14,7 +14,7 @@ use crate::planner::plain_type;
 use crate::script::{ColumnKind, CreateBody, Select, TableSyntax};
 use crate::{
     Body, Column, Command, Create, Definition, Error, Feed, InputColumn, Kind, Options, Planner, Relation, Result,
-    type_name,
+    Shell, type_name,
 };
 
 /// The metadata that tells a source's files apart, for its watermark.
@@ -38,7 +38,7 @@ impl Create {
             CreateBody::View { .. } => Kind::View,
             CreateBody::Sink { .. } => Kind::Sink,
             CreateBody::Drpc { .. } => Kind::Drpc,
-            CreateBody::Macro { .. } => Kind::Function,
+            CreateBody::Macro { .. } | CreateBody::Shell { .. } => Kind::Function,
             CreateBody::Index { .. } => Kind::Index,
             CreateBody::Pipeline(pipeline) if pipeline.input.is_none() => Kind::Drpc,
             CreateBody::Pipeline(pipeline) if keeps_state(pipeline) => Kind::MaterializedView,
@@ -99,6 +99,15 @@ impl Planner<'_> {
                 let inputs = Table::of(&typed_columns(binder, parameters)?).bare_schema()?;
                 binder.expr(ast::Expr::clone(body), &inputs)?;
                 Body::Expanded { columns: typed_columns(binder, &[(create.name.clone(), returns.clone())])? }
+            }
+            CreateBody::Shell { parameters, columns, command, timeout } => {
+                let (parameters, columns) = (typed_columns(binder, parameters)?, typed_columns(binder, columns)?);
+                if let Some(bytes) = parameters.iter().chain(&columns).find(|column| column.data_type.is_binary()) {
+                    let error = Error::new("a shell function speaks JSON, which has no bytes").about(&bytes.name);
+                    return Err(error.hint("pass TEXT, with encode(…) and decode(…)"));
+                }
+                Table::of(&columns).bare_schema()?;
+                Body::Shell(Shell { parameters, columns, command: command.clone(), timeout: *timeout })
             }
             CreateBody::Index { relation, columns } => {
                 let indexed = binder.definition(Kind::Table, relation)?;

@@ -29,10 +29,12 @@ mod planner;
 mod script;
 mod write;
 
-pub use catalog::{Body, Catalog, Column, Definition, Feed, Inferred, InputColumn, Kind, Options, Query, Relation};
+pub use catalog::{
+    Body, Catalog, Column, Definition, Feed, Inferred, InputColumn, Kind, Options, Query, Relation, Shell,
+};
 pub use error::{Error, Result, nearest};
 pub use logical::{parse_array, parse_interval, type_name};
-pub use planner::{Indexes, Planner};
+pub use planner::{Indexes, Planner, plain_type};
 pub use script::{
     Command, Control, Create, Isolation, Modes, Parameters, Select, Show, Statement, parse, parse_plain,
     resolve_secrets, split_statements,

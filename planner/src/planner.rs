@@ -120,7 +120,7 @@ impl<'a> Planner<'a> {
 }
 
 /// Arrow has several layouts for some of SQL's types. Results use one of each.
-pub(crate) fn plain_type(data_type: &DataType) -> DataType {
+pub fn plain_type(data_type: &DataType) -> DataType {
     match data_type {
         DataType::Utf8 | DataType::LargeUtf8 | DataType::Null => DataType::Utf8View,
         DataType::LargeBinary | DataType::BinaryView => DataType::Binary,

@@ -109,6 +109,7 @@ impl Join {
         spec: &plan::Join,
         formats: [&RowFormat; 2],
         types: &[DataType],
+        functions: &crate::Functions,
         origin: String,
     ) -> Result<Self, Failure> {
         let inputs = [formats[LEFT].types.as_slice(), &formats[RIGHT].types].concat();
@@ -137,7 +138,7 @@ impl Join {
                 match_changes: Changes::default(),
             }
         });
-        let (key, conditions) = (formats[LEFT].key.clone(), Conditions::new(&spec.conditions, &inputs)?);
+        let (key, conditions) = (formats[LEFT].key.clone(), Conditions::new(&spec.conditions, &inputs, functions)?);
         let joiner =
             Joiner { spec: spec.clone(), key, conditions, types: types.to_vec(), origin, sides, blocks: Vec::new() };
         Ok(Self { inbox: Inbox::new(2), joiner })

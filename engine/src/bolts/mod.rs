@@ -5,6 +5,7 @@
 //! them key by key, in the order of the state, emitting only the net change.
 
 pub mod aggregate;
+pub mod apply;
 pub mod as_of;
 pub mod join;
 pub mod keying;

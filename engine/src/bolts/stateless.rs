@@ -11,7 +11,7 @@ use tine_state::Keyed;
 
 use super::CHUNK_ROWS;
 use crate::evaluate::{Conditions, Evaluator, conform, isolate, reject};
-use crate::{Event, Listener};
+use crate::{Event, Functions, Listener};
 
 /// A bolt that is a function of each batch.
 #[derive(Clone)]
@@ -51,9 +51,13 @@ pub fn project(
     inputs: &[DataType],
     types: &[DataType],
     origin: String,
+    functions: &Functions,
 ) -> Result<impl Bolt + use<>, Failure> {
-    let evaluators =
-        exprs.iter().zip(types).map(|(expr, of)| Evaluator::new(expr, inputs, of)).collect::<Result<Vec<_>, _>>()?;
+    let evaluators = exprs
+        .iter()
+        .zip(types)
+        .map(|(expr, of)| Evaluator::new(expr, inputs, of, functions))
+        .collect::<Result<Vec<_>, _>>()?;
     let picked: Option<Vec<usize>> = exprs.iter().map(Expr::as_column).collect();
     Ok(each(move |batch, out| {
         if let Some(columns) = &picked {
@@ -80,8 +84,9 @@ pub fn filter(
     inputs: &[DataType],
     types: Vec<DataType>,
     origin: String,
+    functions: &Functions,
 ) -> Result<impl Bolt + use<>, Failure> {
-    let conditions = Conditions::new(conditions, inputs)?;
+    let conditions = Conditions::new(conditions, inputs, functions)?;
     Ok(each(move |batch, out| {
         let passing = conditions.test(&batch, &origin, out)?;
         out.emit(blanked(&batch, &types).filter(&passing)?)

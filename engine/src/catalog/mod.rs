@@ -90,17 +90,16 @@ pub(crate) struct Catalog {
     system: [Arc<Entry>; 2],
 }
 
-impl Default for Catalog {
-    fn default() -> Self {
+impl Catalog {
+    pub fn new(options: &crate::Options) -> Self {
         let (mut names, system) = (tine_planner::Catalog::default(), system::entries());
         system.iter().for_each(|entry| names.insert(entry.definition.clone()));
+        names.registered = Some(Arc::new(options.functions.clone()));
         Self { entries: BTreeMap::new(), names, next_id: 1, system }
     }
-}
 
-impl Catalog {
-    pub fn load(snapshot: &Snapshot) -> Result<Self> {
-        let mut catalog = Self::default();
+    pub fn load(snapshot: &Snapshot, options: &crate::Options) -> Result<Self> {
+        let mut catalog = Self::new(options);
         for json in read_positions(snapshot, CATALOG)?.values() {
             let mut json = serde_json::Deserializer::from_slice(json);
             // An expression is as deep as its statement, whose depth is limited.

@@ -97,14 +97,14 @@ impl Topology {
 impl Script {
     /// The spouts, bolts, groupings and state of the topology that the script defines. It reads only to infer columns.
     pub fn explain(&self, options: &Options) -> Result<Vec<String>> {
-        let draft = rehearse(self, &Catalog::default(), Arc::default(), options.clone())?;
+        let draft = rehearse(self, &Catalog::new(options), Arc::default(), options.clone())?;
         draft.warnings.iter().for_each(|warning| (options.listener)(Event::Warning(warning)));
         explain_catalog(&draft.catalog, options, None)
     }
 
     /// Checks that the script would start from nothing, its inputs included: worth knowing before a reset.
     pub fn check_afresh(&self, options: &Options) -> Result<()> {
-        let draft = rehearse(self, &Catalog::default(), Arc::default(), options.clone())?;
+        let draft = rehearse(self, &Catalog::new(options), Arc::default(), options.clone())?;
         draft.catalog.entries().try_for_each(|entry| try_opening(entry, Positions::new()))
     }
 }

@@ -177,7 +177,7 @@ impl Topology {
         self.dataflow.lock().stop_reading(self)?;
         let mut published = self.published.write();
         self.ledger.purge()?;
-        let old = std::mem::replace(&mut *published, Arc::new(Catalog::default().into()));
+        let old = std::mem::replace(&mut *published, Arc::new(Catalog::new(&self.options()).into()));
         drop(published);
         self.release(&old.catalog);
         self.commits.send_replace(());

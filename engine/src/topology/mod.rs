@@ -77,7 +77,7 @@ impl Topology {
     pub(crate) fn open(name: &str, ledger: Ledger, is_durable: bool, mut options: Options) -> Result<Self> {
         let lifecycle = Lifecycle::load(&ledger.snapshot())?;
         options.workers = lifecycle.workers.unwrap_or(options.workers);
-        let published = RwLock::new(Arc::new(Catalog::load(&ledger.snapshot())?.into()));
+        let published = RwLock::new(Arc::new(Catalog::load(&ledger.snapshot(), &options)?.into()));
         Ok(Self {
             name: name.into(),
             ledger,

@@ -10,6 +10,7 @@ use tine_state::StateId;
 use super::explain::{Step, describe, holders};
 use super::{Purpose, Subject, Wiring, column_types};
 use crate::bolts::aggregate::{Combine, Merge, Shape};
+use crate::bolts::apply::{Apply, Runner};
 use crate::bolts::as_of::AsOf;
 use crate::bolts::join::Join;
 use crate::bolts::keying::RowFormat;
@@ -23,6 +24,7 @@ use crate::bolts::timer::{Timer, queueing};
 use crate::bolts::top_n::{TopN, Window, shortlist};
 use crate::bolts::watermark::{Advance, Clock, DropLate, Earliest, Greatest, SourceTiming, Watermark};
 use crate::catalog::{own_state, state_id, system};
+use crate::functions::Code;
 use crate::layout::Layout;
 use crate::row::Codec;
 use crate::{Result, sources};
@@ -128,20 +130,27 @@ impl<'a> Wiring<'a> {
 
     fn operator(&mut self, site: &Site<'a>) -> Result<NodeId> {
         let (types, origin) = (site.node.types.clone(), site.step.owner.clone());
+        let functions = self.options.functions.clone();
         let inputs = if site.inputs.is_empty() { Vec::new() } else { site.input_types(0).to_vec() };
         Ok(match site.node.op.clone() {
             Op::Input => self.feed(site.subject, &site.step.line)?,
             Op::Scan { relation } => self.scan(site, &relation)?,
             Op::Constant { columns, rows } => self.local(site, 1, move || Ok(Constant::new(&columns, rows))),
             Op::Project(exprs) => {
-                self.local(site, 0, move || stateless::project(&exprs, &inputs, &types, origin.clone()))
+                self.local(site, 0, move || stateless::project(&exprs, &inputs, &types, origin.clone(), &functions))
             }
-            Op::Filter(conditions) => {
-                self.local(site, 0, move || stateless::filter(&conditions, &inputs, types.clone(), origin.clone()))
-            }
+            Op::Filter(conditions) => self.local(site, 0, move || {
+                stateless::filter(&conditions, &inputs, types.clone(), origin.clone(), &functions)
+            }),
             Op::Unnest { lists, keeps_empty } => {
                 self.local(site, 0, move || Ok(stateless::unnest(lists.clone(), keeps_empty, types.clone())))
             }
+            Op::Apply(apply) => self.local(site, 0, move || {
+                let Code::Table(function) = functions.code(&apply.call)? else {
+                    return Err("this is no table function".into());
+                };
+                Ok(Apply::new(apply.clone(), Runner::Rust(function), types.clone(), origin.clone()))
+            }),
             Op::Union => self.local(site, 0, || Ok(stateless::each(|batch, out| out.emit(batch)))),
             Op::Inserts => self.local(site, 0, || Ok(stateless::inserts())),
             Op::Peek => {
@@ -292,11 +301,18 @@ impl<'a> Wiring<'a> {
             None => Layout::weighted(StateId(0), (0..aggregate.keys).collect(), aggregate.keys),
         };
         let inputs = (0..site.inputs.len()).map(|input| site.input_types(input).to_vec()).collect();
-        let shape = Shape::new(aggregate, inputs, &site.node.types, layout, site.node.expiry.first().copied());
+        let shape = Shape::new(
+            aggregate,
+            inputs,
+            &site.node.types,
+            layout,
+            site.node.expiry.first().copied(),
+            self.options.functions.clone(),
+        );
         let mut parts = Vec::new();
         for input in 0..site.inputs.len() {
-            let shape = shape.clone();
-            parts.push(self.helper(site, input, move || Combine::new(&shape, input)));
+            let (shape, origin) = (shape.clone(), site.step.owner.clone());
+            parts.push(self.helper(site, input, move || Combine::new(&shape, input, origin.clone())));
         }
         for (number, (call, _)) in shape.collected.iter().enumerate() {
             let shape = shape.clone();
@@ -316,9 +332,10 @@ impl<'a> Wiring<'a> {
             let checked_keys = if join.nulls_match || Join::preserves(join.kind, side) { 0 } else { join.keys };
             self.helper(site, side, move || Ok(format.clone().into_bolt_without_nulls(checked_keys)))
         });
-        let (types, origin) = (site.node.types.clone(), site.step.owner.clone());
+        let (types, origin, functions) =
+            (site.node.types.clone(), site.step.owner.clone(), self.options.functions.clone());
         Ok(self.keyed(site, &rows, Join::STATES, move || {
-            Join::new(&join, [&formats[0], &formats[1]], &types, origin.clone())
+            Join::new(&join, [&formats[0], &formats[1]], &types, &functions, origin.clone())
         }))
     }
 

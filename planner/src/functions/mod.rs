@@ -6,6 +6,7 @@ mod format;
 mod json;
 mod native;
 mod text;
+mod user;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
@@ -15,6 +16,8 @@ use datafusion_common::config::ConfigOptions;
 use datafusion_expr::{AggregateUDF, ScalarUDF, Volatility, WindowUDF};
 
 pub(crate) use aggregates::{ONLY, SINGLE};
+pub(crate) use user::{Bound, user_aggregate, user_call};
+pub use user::{Declaration, Registered};
 
 macro_rules! by_name {
     ($functions:expr) => {

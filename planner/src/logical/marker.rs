@@ -13,7 +13,7 @@ use super::WindowShape;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash)]
 pub(crate) enum MarkerKind {
-    /// Appends the elements of the expressions, which are lists.
+    /// Appends the elements of the expressions, which are lists; or the tuples of a user's table function.
     Unnest {
         keeps_empty: bool,
     },

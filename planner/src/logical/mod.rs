@@ -15,6 +15,7 @@ mod rules;
 mod spellings;
 mod steps;
 mod types;
+mod user;
 mod windows;
 
 use std::borrow::Cow;
@@ -57,6 +58,7 @@ pub(crate) struct Binder<'a> {
     pub target: Option<Arc<Table>>,
     reads: RefCell<Vec<(Kind, String)>>,
     expanding: RefCell<Vec<String>>,
+    user_calls: RefCell<Vec<functions::Bound>>,
 }
 
 /// A relation as DataFusion sees it.
@@ -105,6 +107,7 @@ impl<'a> Binder<'a> {
             target: None,
             reads: RefCell::default(),
             expanding: RefCell::default(),
+            user_calls: RefCell::default(),
         }
     }
 
@@ -242,7 +245,7 @@ impl ContextProvider for Binder<'_> {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        functions::scalar(name)
+        functions::scalar(name).or_else(|| self.bound(name)?.scalar())
     }
 
     fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {
@@ -250,7 +253,7 @@ impl ContextProvider for Binder<'_> {
     }
 
     fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
-        functions::aggregate(name)
+        functions::aggregate(name).or_else(|| self.bound(name)?.aggregate())
     }
 
     fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {

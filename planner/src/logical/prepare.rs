@@ -61,7 +61,7 @@ impl VisitorMut for Preparer<'_> {
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
-        flow(table_function(factor))
+        flow(table_function(self.binder, factor))
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
@@ -108,6 +108,9 @@ impl Preparer<'_> {
 
     fn function(&self, function: &mut Function) -> Result<Option<Expr>> {
         let name = function.name.0.last().and_then(|part| part.as_ident()).map(name_of).unwrap_or_default();
+        if self.binder.bound(&name).is_some() || self.binder.bind_user_call(&name, function)? {
+            return Ok(None);
+        }
         if self.binder.catalog.get(Kind::Function, &name).is_some() {
             return self.expand_macro(&name, function).map(Some);
         }
@@ -115,7 +118,8 @@ impl Preparer<'_> {
             return Ok(Some(replacement));
         }
         let name = expressions::own_name(&name);
-        let own = || self.binder.catalog.names(Kind::Function).chain(functions::names());
+        let users = self.binder.user_functions();
+        let own = || users.iter().map(String::as_str).chain(functions::names());
         let known = || own().chain(SPECIAL_FORMS).chain(expressions::names());
         if functions::scalar(name).is_none() && !known().any(|known| known == name) {
             let error = Error::unknown("function", name, known());
@@ -156,7 +160,7 @@ pub(crate) fn cast(expr: Expr, data_type: ast::DataType) -> Expr {
 }
 
 /// A function in FROM is a window, or else gives a list to unnest.
-fn table_function(factor: &mut TableFactor) -> Result<()> {
+fn table_function(binder: &Binder, factor: &mut TableFactor) -> Result<()> {
     let (name, args, alias, with_ordinality) = match factor {
         TableFactor::Table { name, args: Some(arguments), alias, with_ordinality, .. } => {
             (name.clone(), arguments.args.clone(), alias.take(), *with_ordinality)
@@ -175,7 +179,8 @@ fn table_function(factor: &mut TableFactor) -> Result<()> {
         *factor = table_named(name, Some(ast::TableFunctionArgs { args, settings: None }), alias);
         return Ok(());
     }
-    if let Some(near) = crate::nearest(&lower, WINDOW_FUNCTIONS).filter(|_| functions::scalar(&lower).is_none()) {
+    let is_known = || functions::scalar(&lower).is_some() || binder.user_functions().contains(&lower);
+    if let Some(near) = crate::nearest(&lower, WINDOW_FUNCTIONS).filter(|_| !is_known()) {
         return Err(Error::unknown("table function", &lower, [near]).at(name.span()));
     }
     let array_exprs = if lower == "unnest" {

@@ -12,7 +12,7 @@ use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Spanned, TableAlias, Ta
 
 use super::windows::window_length_us;
 use super::{Marker, MarkerKind, WindowShape, type_name};
-use crate::functions::builtin;
+use crate::functions::{builtin, user_call};
 use crate::{Error, Result};
 
 pub(super) const WINDOW_FUNCTIONS: [&str; 4] = ["tumble", "hop", "cumulate", "session"];
@@ -152,7 +152,13 @@ pub(super) fn element_type(data_type: &DataType) -> Option<&DataType> {
 /// Unnests lists over one empty row. If they name columns to their left, `attach_laterals` moves it there.
 fn lone_unnest(mut lists: Vec<Expr>, with_ordinality: bool, alias: Option<&mut TableAlias>) -> Result<LogicalPlan> {
     let mut fields = Vec::new();
-    for (position, list) in lists.iter().enumerate() {
+    let applied = match lists.as_slice() {
+        [only] => user_call(only).map(|(call, _)| call.clone()).filter(|call| call.role.is_table()),
+        _ => None,
+    };
+    let outputs = applied.iter().flat_map(|call| &call.outputs);
+    fields.extend(outputs.map(|output| Field::new(&output.name, output.data_type.clone(), true)));
+    for (position, list) in lists.iter().enumerate().filter(|_| applied.is_none()) {
         let data_type = list.get_type(&DFSchema::empty())?;
         let element = element_type(&data_type)
             .ok_or_else(|| Error::new(format!("unnest needs a list, not {}", type_name(&data_type))).about("unnest"))?;
@@ -163,11 +169,11 @@ fn lone_unnest(mut lists: Vec<Expr>, with_ordinality: bool, alias: Option<&mut T
         };
         fields.push(Field::new(name, element.clone(), true));
     }
-    if with_ordinality {
+    if with_ordinality && applied.is_none() {
         let lengths = lists.iter().map(|list| cast(builtin("array_length").call(vec![list.clone()]), DataType::Int64));
         lists.push(builtin("generate_series").call(vec![lit(1i64), builtin("greatest").call(lengths.collect())]));
-        fields.push(Field::new("ordinality", DataType::Int64, true));
     }
+    fields.extend(with_ordinality.then(|| Field::new("ordinality", DataType::Int64, true)));
     if let Some(alias) = alias.filter(|alias| !alias.columns.is_empty()) {
         let unnamed = fields.iter().skip(alias.columns.len());
         alias.columns.extend(unnamed.map(|field| ast::TableAliasColumnDef::from_name(field.name())));

@@ -8,8 +8,8 @@ use datafusion_expr::{self as df, AggregateUDF, LogicalPlan};
 
 use super::expr::{all_typed, converted, unaliased};
 use super::{Columns, Lowerer, Restriction, Stream, Typed, typed};
-use crate::functions::SINGLE;
-use crate::plan::{Aggregate, Call, Expr, Function, Literal, Op, Order, Traits};
+use crate::functions::{SINGLE, user_aggregate};
+use crate::plan::{Aggregate, Call, Expr, Function, Literal, Op, Order, Role, Traits};
 use crate::{Error, Result};
 
 /// One aggregate call, over expressions.
@@ -30,6 +30,9 @@ impl Request {
     }
 
     pub fn of(udf: &AggregateUDF, arguments: Vec<Typed>, result: DataType) -> Self {
+        if let Some(call) = user_aggregate(udf) {
+            return Self::plain(Function::User(Box::new(call.clone())), arguments, result);
+        }
         let mut request = Self::plain(Function::Recomputed(udf.name().into()), arguments, result);
         let is_plain_number = request
             .arguments
@@ -101,6 +104,11 @@ fn request(expr: &df::Expr, schema: &DFSchema, result: &DataType) -> Result<(Req
     request.filter = given.filter.as_ref().map(|filter| typed(filter, schema)).transpose()?;
     request.distinct |= given.distinct && !matches!(request.function, Function::First { .. });
     let reversed = name == "last_value";
+    let user = user_aggregate(&call.func).filter(|user| user.role != Role::Combiner);
+    if let Some(user) = user.filter(|_| given.distinct || !given.order_by.is_empty()) {
+        let message = format!("{}() takes rows in their order of arrival, so not DISTINCT or ORDER BY", user.name);
+        return Err(Error::new(message).about(&user.name));
+    }
     let is_ordered = request.order.is_empty()
         && matches!(request.function, Function::First { .. } | Function::Recomputed(_) | Function::PercentileDisc);
     if is_ordered {
@@ -117,7 +125,7 @@ fn request(expr: &df::Expr, schema: &DFSchema, result: &DataType) -> Result<(Req
     }
     let follows_arrival = request.order.is_empty()
         && !request.distinct
-        && ["first_value", "last_value", "array_agg", "string_agg"].contains(&name);
+        && (user.is_some() || ["first_value", "last_value", "array_agg", "string_agg"].contains(&name));
     Ok((request, follows_arrival.then_some(reversed)))
 }
 
@@ -203,6 +211,15 @@ impl Lowerer<'_> {
         traits.append_only = partial || (base.traits.append_only && calls.is_empty() && key_count > 0);
         let expiry =
             base.traits.sealed(key_count).filter(|_| !partial).map(|(moment, mark)| (vec![moment; inputs.len()], mark));
+        for call in &calls {
+            let Function::User(user) = &call.function else { continue };
+            self.require_append_only(&base, &format!("{}()", user.name))?;
+            if user.role == Role::Aggregator && self.follows_time() && !base.per_batch && expiry.is_none() {
+                let error =
+                    Error::new(format!("{}() is an aggregator, which works within a batch or a window", user.name));
+                return Err(error.about(&user.name).hint("use aggregate(…), or make it a combiner or a reducer"));
+            }
+        }
         let aggregate = Aggregate {
             keys: key_count,
             emits_touched: self.emits_touched && !calls.is_empty(),

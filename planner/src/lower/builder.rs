@@ -211,6 +211,9 @@ impl<'a> Lowerer<'a> {
     /// A retraction cancels its row only if the same expression gives the same value again.
     pub(super) fn check_repeatable<'e>(&self, input: &Stream, exprs: impl IntoIterator<Item = &'e Expr>) -> Result<()> {
         match exprs.into_iter().find_map(Expr::volatile_function) {
+            Some(name) if name != "now" && !crate::functions::is_volatile(&name) => {
+                self.require_append_only(input, &format!("{name}()")).map_err(|error| error.about(name))
+            }
             Some(name) if !input.traits.append_only => {
                 let error = Error::new(format!(
                     "{name}() cannot be kept current over rows that can change, since it differs each time"

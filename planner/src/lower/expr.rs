@@ -6,7 +6,7 @@ use datafusion_expr::{self as df, ExprSchemable, Operator};
 
 use super::Typed;
 use crate::functions::arithmetic::NEGATE;
-use crate::functions::{NOW, PROCTIME};
+use crate::functions::{NOW, PROCTIME, user_call};
 use crate::plan::{Binary, Expr, Func, Literal};
 use crate::{Error, Result};
 
@@ -102,6 +102,15 @@ fn lower(expr: &df::Expr, schema: &DFSchema) -> Result<Expr> {
             negated_if(among.negated, Expr::Call(Func::In, [vec![one(&among.expr)?], all(&among.list)?].concat()))
         }
         df::Expr::ScalarFunction(call) if [NOW, PROCTIME].contains(&call.name()) => Expr::Now,
+        df::Expr::ScalarFunction(_) if let Some((call, arguments)) = user_call(expr) => {
+            if call.role.is_table() {
+                let hint = format!("write FROM t, {0}(…), or each({0}(…) AS …) in a pipeline", call.name);
+                return Err(Error::new(format!("{}() gives rows, and not a value", call.name))
+                    .about(&call.name)
+                    .hint(hint));
+            }
+            Expr::Call(Func::User(Box::new(call.clone())), all(arguments)?)
+        }
         df::Expr::ScalarFunction(call) => Expr::named(call.name(), all(&call.args)?),
         df::Expr::AggregateFunction(call) => {
             return Err(Error::new("an aggregate cannot be used here").about(call.func.name()));

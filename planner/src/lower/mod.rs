@@ -21,8 +21,9 @@ pub(crate) use builder::{Columns, Lowerer, Mode, Stream, Typed};
 pub(crate) use expr::{converted, typed};
 use lookup::Restriction;
 
+use crate::functions::user_call;
 use crate::logical::{Marker, MarkerKind};
-use crate::plan::{Expr, Literal, Op, TimeRole, Traits};
+use crate::plan::{Apply, Expr, Literal, Op, TimeRole, Traits, UserCall};
 use crate::{Error, Result};
 
 fn types_of(plan: &LogicalPlan) -> Vec<DataType> {
@@ -153,9 +154,32 @@ impl Lowerer<'_> {
         self.add(Op::Unnest { lists, keeps_empty }, &[input], types, traits)
     }
 
+    fn apply(
+        &mut self,
+        input: &Stream,
+        call: &UserCall,
+        arguments: Vec<Typed>,
+        keeps_empty: bool,
+        types: &[DataType],
+    ) -> Result<Stream> {
+        self.require_append_only(input, &format!("{}()", call.name))?;
+        let (width, mut columns) = (input.types.len(), Columns(input.columns()));
+        let arguments = arguments.into_iter().map(|argument| columns.position(argument)).collect();
+        let given = self.project(input, columns.0)?;
+        let (op, traits) =
+            (Apply { call: call.clone(), arguments, keeps_empty }, Traits { unique: None, ..given.traits.clone() });
+        let applied = self.add(Op::Apply(op), &[&given], [&given.types, &types[width..]].concat(), traits);
+        Ok(self.pick(&applied, (0..width).chain(given.types.len()..applied.types.len())))
+    }
+
     fn marker(&mut self, marker: &Marker, types: Vec<DataType>) -> Result<Stream> {
         self.emits_touched |= marker.kind == MarkerKind::NewValues;
         let input = self.lower(&marker.input)?;
+        if let (MarkerKind::Unnest { keeps_empty }, [only]) = (marker.kind, marker.exprs.as_slice())
+            && let Some((call, arguments)) = user_call(only).filter(|(call, _)| call.role.is_table())
+        {
+            return self.apply(&input, call, expr::all_typed(arguments, marker.input.schema())?, keeps_empty, &types);
+        }
         let exprs = expr::all_typed(&marker.exprs, marker.input.schema())?;
         let same = |lowerer: &mut Self, op, traits| lowerer.add(op, &[&input], input.types.clone(), traits);
         Ok(match marker.kind {

@@ -62,6 +62,7 @@ fn reads(node: &Node, wanted: &[bool], widths: &[usize]) -> Vec<Vec<bool>> {
         }
         Op::AsOf { keys, .. } => own.extend(both_sides(keys + 1)),
         Op::Unnest { lists: columns, .. } | Op::Lookup { keys: columns, .. } => own.extend(columns),
+        Op::Apply(apply) => own.extend(&apply.arguments),
         Op::TopN { keys, order, .. } => own.extend((0..*keys).chain(order.iter().map(|order| order.column))),
         Op::Session { keys, .. } => own.extend(0..=*keys),
         // A reject shows only the columns that are read, and a late row is best known by its time.

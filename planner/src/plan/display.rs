@@ -39,6 +39,7 @@ impl Expr {
             (Func::Binary(operator), _) => between(&operator.operator()),
             (Func::Named(symbol), _) if self.is_infix() => between(symbol),
             (Func::Named(name), _) => format!("{name}({})", plain(operands)),
+            (Func::User(call), _) => format!("{}({})", call.name, plain(operands)),
             (Func::Not, [Self::Call(Func::IsNull, tested)]) => format!("{} IS NOT NULL", tested[0].operand(names)),
             (Func::Not, _) => format!("NOT {}", first()),
             (Func::IsNull, _) => format!("{} IS NULL", first()),
@@ -58,7 +59,7 @@ impl Expr {
     fn is_infix(&self) -> bool {
         match self {
             Self::Call(Func::Named(name), _) => !name.starts_with(char::is_alphabetic),
-            Self::Call(func, _) => !matches!(func, Func::Case | Func::Cast(_) | Func::TryCast(_)),
+            Self::Call(func, _) => !matches!(func, Func::Case | Func::Cast(_) | Func::TryCast(_) | Func::User(_)),
             _ => false,
         }
     }
@@ -98,6 +99,7 @@ impl Call {
                 (Function::Single, _) => "first_two",
                 (Function::PercentileDisc, _) => "percentile_disc",
                 (Function::Recomputed(name), _) => name,
+                (Function::User(call), _) => &call.name,
             };
         let distinct = if self.input > 0 { "DISTINCT " } else { "" };
         let filter = clause("FILTER", joined(self.filter.map(|filter| format!("({})", names[filter])), ""));
@@ -219,6 +221,13 @@ impl Node {
                     names[list] = label.unwrap_or(&first[list]).clone();
                 }
                 (format!("unnest {}", listed.join(", ")), names)
+            }
+            Op::Apply(apply) => {
+                let declared = apply.call.outputs.iter().map(|output| output.name.as_str()).chain(["ordinality"]);
+                let name = |(column, own): (usize, &str)| self.labels.0.get(&column).map_or(own, |it| it).to_string();
+                let names: Vec<String> = (first.len()..self.types.len()).zip(declared).map(name).collect();
+                let call = format!("apply {}({})", apply.call.name, picked(&apply.arguments));
+                (call + &clause("AS", names.join(", ")), plus(&names))
             }
             Op::Union => same("union".into()),
             Op::Inserts => same("keep new values".into()),

@@ -5,7 +5,7 @@ use arrow::datatypes::DataType;
 use datafusion_expr::Operator;
 use serde::{Deserialize, Serialize};
 
-use super::Literal;
+use super::{Literal, UserCall};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Expr {
@@ -35,6 +35,7 @@ pub enum Func {
     },
     /// One of [`functions`](crate::functions).
     Named(String),
+    User(Box<UserCall>),
 }
 
 macro_rules! binary_operators {
@@ -126,6 +127,7 @@ impl Expr {
         self.any(&mut |expr| {
             found = match expr {
                 Self::Now => Some("now".into()),
+                Self::Call(Func::User(call), _) => Some(call.name.clone()),
                 Self::Call(Func::Named(name), _) if crate::functions::is_volatile(name) => Some(name.clone()),
                 _ => None,
             };

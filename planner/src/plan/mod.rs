@@ -8,6 +8,7 @@ mod expr;
 mod labels;
 mod literal;
 mod traits;
+mod user;
 
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,7 @@ pub use expr::{Binary, Expr, Func};
 pub use labels::Labels;
 pub use literal::Literal;
 pub use traits::{Mark, TimeRole, Traits};
+pub use user::{Role, UserCall};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -84,6 +86,7 @@ pub enum Op {
         lists: Vec<usize>,
         keeps_empty: bool,
     },
+    Apply(Apply),
     Union,
     /// Drops retractions.
     Inserts,
@@ -157,6 +160,15 @@ pub enum Op {
     },
 }
 
+/// Appends each tuple that a user's table function gives for a row. A further column numbers them from 1.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Apply {
+    pub call: UserCall,
+    pub arguments: Vec<usize>,
+    /// Gives NULLs for none.
+    pub keeps_empty: bool,
+}
+
 /// Gives the keys, then each call's result. Only the first input's rows make a group exist.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Aggregate {
@@ -202,6 +214,7 @@ pub enum Function {
     PercentileDisc,
     /// One of DataFusion's, computed afresh from the group's values when they change.
     Recomputed(String),
+    User(Box<UserCall>),
 }
 
 /// Gives the left columns, then the right ones; or for [`JoinKind::Mark`] whether the row has a match.
@@ -277,6 +290,17 @@ pub enum FrameUnit {
 impl Plan {
     pub fn input_types(&self, node: &Node, input: usize) -> &[DataType] {
         &self.nodes[node.inputs[input]].types
+    }
+
+    /// Whether running it runs any code of a user's.
+    pub fn calls_user_code(&self) -> bool {
+        let calls =
+            |exprs: &[Expr]| exprs.iter().any(|it| it.any(&mut |it| matches!(it, Expr::Call(Func::User(_), _))));
+        self.nodes.iter().any(|node| match &node.op {
+            Op::Project(exprs) | Op::Filter(exprs) | Op::Join(Join { conditions: exprs, .. }) => calls(exprs),
+            Op::Aggregate(aggregate) => aggregate.calls.iter().any(|call| matches!(call.function, Function::User(_))),
+            other => matches!(other, Op::Apply(_)),
+        })
     }
 
     /// The relations that it scans or looks up.

@@ -1,6 +1,7 @@
 //! Tine's SQL statements. Queries, expressions and types within them are left to sqlparser.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
@@ -8,6 +9,9 @@ use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 use super::tokens::{Cursor, is_word};
 use super::{ColumnKind, ColumnSyntax, Command, Create, CreateBody, Select, Show, TableSyntax};
 use crate::{Error, Kind, Options, Result};
+
+/// As Storm's `topology.subprocess.timeout.secs` is in effect.
+const SHELL_TIMEOUT: Duration = Duration::from_secs(30);
 
 const STATEMENTS: [&str; 19] = [
     "BEGIN",
@@ -219,8 +223,13 @@ fn create(cursor: &mut Cursor, Clauses { mut options, on_close }: Clauses) -> Re
         return Err(Error::new("EMIT ON WINDOW CLOSE belongs on a materialized view or a sink").about("emit"));
     }
     let takes_connector = matches!(kind, Kind::Source | Kind::Table | Kind::Sink);
-    let backfill =
-        if takes_connector { take_backfill(&mut options)? } else { only_backfill(std::mem::take(&mut options))? };
+    let backfill = if kind == Kind::Function {
+        true
+    } else if takes_connector {
+        take_backfill(&mut options)?
+    } else {
+        only_backfill(std::mem::take(&mut options))?
+    };
     let as_query = |cursor: &mut Cursor| cursor.expect_words("AS").and_then(|()| query(cursor));
     let typed = |cursor: &mut Cursor| Ok((cursor.name()?, cursor.data_type()?));
     let has_list = cursor.peek(0).token == Token::LParen;
@@ -255,10 +264,22 @@ fn create(cursor: &mut Cursor, Clauses { mut options, on_close }: Clauses) -> Re
         Kind::Function => {
             let parameters = cursor.enclosed(typed)?;
             cursor.expect_words("RETURNS")?;
-            let returns = cursor.data_type()?;
-            cursor.words("LANGUAGE SQL");
-            cursor.expect_words("RETURN")?;
-            CreateBody::Macro { parameters, returns, body: Box::new(cursor.expr()?) }
+            if cursor.words("TABLE") {
+                let columns = cursor.enclosed(typed)?;
+                cursor.expect_words("LANGUAGE SHELL AS")?;
+                CreateBody::Shell { parameters, columns, command: shell_command(cursor)?, timeout: timeout(options)? }
+            } else {
+                let returns = cursor.data_type()?;
+                if cursor.words("LANGUAGE SHELL") {
+                    return Err(Error::new("a shell function gives rows")
+                        .about("returns")
+                        .hint("write RETURNS TABLE (name TYPE, …)"));
+                }
+                cursor.words("LANGUAGE SQL");
+                cursor.expect_words("RETURN")?;
+                only_backfill(options)?;
+                CreateBody::Macro { parameters, returns, body: Box::new(cursor.expr()?) }
+            }
         }
         Kind::Index => {
             cursor.expect_words("ON")?;
@@ -270,6 +291,28 @@ fn create(cursor: &mut Cursor, Clauses { mut options, on_close }: Clauses) -> Re
         }
     };
     Ok(Create { name, or_replace, if_not_exists, backfill, body: Arc::new(body) })
+}
+
+fn shell_command(cursor: &mut Cursor) -> Result<String> {
+    match cursor.peek(0).token.clone() {
+        Token::SingleQuotedString(command) if !command.trim().is_empty() => {
+            cursor.next();
+            Ok(command)
+        }
+        _ => Err(cursor.expected("a command in single quotes")),
+    }
+}
+
+fn timeout(mut options: Options) -> Result<Duration> {
+    let given = options.remove("timeout");
+    if let Some(other) = options.keys().next() {
+        return Err(Error::unknown("option", other, ["timeout"]));
+    }
+    let Some(given) = given else { return Ok(SHELL_TIMEOUT) };
+    let length = crate::parse_interval(&given).filter(|it| it.months == 0 && it.days == 0 && it.nanoseconds > 0);
+    let length =
+        length.filter(|_| given.contains(char::is_alphabetic)).map(|it| Duration::from_nanos(it.nanoseconds as u64));
+    length.ok_or_else(|| Error::new("timeout must be a duration such as '500 ms', '10 s' or '2 min'").about("timeout"))
 }
 
 fn table_item(cursor: &mut Cursor, table: &mut TableSyntax) -> Result<()> {

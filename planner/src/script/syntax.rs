@@ -1,6 +1,7 @@
 //! What a statement says, before any name in it is resolved.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use sqlparser::ast;
 use sqlparser::parser::Parser;
@@ -69,12 +70,39 @@ pub struct Select(pub(crate) Arc<ast::Query>);
 
 pub(crate) enum CreateBody {
     Table(Box<TableSyntax>),
-    MaterializedView { columns: Vec<String>, query: Select, on_close: bool },
-    View { columns: Vec<String>, query: Select },
-    Sink { query: Select, on_close: bool, options: Options },
-    Drpc { parameters: Vec<(String, ast::DataType)>, query: Select },
-    Macro { parameters: Vec<(String, ast::DataType)>, returns: ast::DataType, body: Box<ast::Expr> },
-    Index { relation: String, columns: Vec<String> },
+    MaterializedView {
+        columns: Vec<String>,
+        query: Select,
+        on_close: bool,
+    },
+    View {
+        columns: Vec<String>,
+        query: Select,
+    },
+    Sink {
+        query: Select,
+        on_close: bool,
+        options: Options,
+    },
+    Drpc {
+        parameters: Vec<(String, ast::DataType)>,
+        query: Select,
+    },
+    Macro {
+        parameters: Vec<(String, ast::DataType)>,
+        returns: ast::DataType,
+        body: Box<ast::Expr>,
+    },
+    Shell {
+        parameters: Vec<(String, ast::DataType)>,
+        columns: Vec<(String, ast::DataType)>,
+        command: String,
+        timeout: Duration,
+    },
+    Index {
+        relation: String,
+        columns: Vec<String>,
+    },
     Pipeline(Pipeline),
 }
 

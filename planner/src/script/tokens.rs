@@ -171,7 +171,7 @@ impl Cursor {
         self.parser.peek_token_ref().token == Token::EOF
     }
 
-    pub(super) fn peek(&self, ahead: usize) -> &TokenWithSpan {
+    pub fn peek(&self, ahead: usize) -> &TokenWithSpan {
         self.parser.peek_nth_token_ref(ahead)
     }
 

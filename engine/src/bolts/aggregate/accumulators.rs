@@ -7,7 +7,7 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Float64Type, i256};
 use tine_planner::plan::{Call, Function};
 use tine_planner::type_name;
-use tine_runtime::{Batch, Failure};
+use tine_runtime::{Batch, Collector, Failure};
 use tine_state::varint;
 
 use super::exact::{Dyadic, ExactSum};
@@ -29,9 +29,12 @@ pub trait Accumulator: Send {
     fn merge(&mut self, group: usize, saved: &mut &[u8], times: i64) -> Option<()>;
 
     /// Every group's result.
-    fn evaluate(&self, failures: &mut Failures) -> Result<ArrayRef, Failure>;
+    fn evaluate(&mut self, failures: &mut Failures) -> Result<ArrayRef, Failure>;
 
     fn bytes(&self) -> usize;
+
+    /// Rejects the rows that it has left out. Only a user's aggregate leaves any out.
+    fn report(&mut self, _origin: &str, _: &mut Collector) {}
 }
 
 pub fn accumulator(call: &Call, inputs: &[DataType], result: &DataType) -> Result<Box<dyn Accumulator>, Failure> {
@@ -67,8 +70,10 @@ pub fn accumulator(call: &Call, inputs: &[DataType], result: &DataType) -> Resul
 
 /// The rows that a call uses: those that its filter picks, and that have the values it needs. `None` is all.
 pub fn picked(call: &Call, batch: &Batch) -> Option<NullBuffer> {
-    let needs_values =
-        !matches!(call.function, Function::First { skips_nulls: false } | Function::Single | Function::Recomputed(_));
+    let needs_values = !matches!(
+        call.function,
+        Function::First { skips_nulls: false } | Function::Single | Function::Recomputed(_) | Function::User(_)
+    );
     let values = call.arguments.iter().filter_map(|argument| argument.as_column()).filter(|_| needs_values);
     let present = values.chain(call.filter).map(|column| batch.columns[column].logical_nulls());
     let chosen = call
@@ -131,7 +136,7 @@ impl<C: Cell> Accumulator for Column<C> {
         self.cell.merge(&mut self.groups[group], saved, times)
     }
 
-    fn evaluate(&self, failures: &mut Failures) -> Result<ArrayRef, Failure> {
+    fn evaluate(&mut self, failures: &mut Failures) -> Result<ArrayRef, Failure> {
         self.cell.evaluate(&self.groups, failures)
     }
 

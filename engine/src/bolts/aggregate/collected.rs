@@ -169,8 +169,11 @@ fn recomputed(name: &str, call: &Call, inputs: &[DataType]) -> Result<AggregateF
             .collect::<Vec<_>>(),
     ));
     let columns: Vec<Expr> = (0..inputs.len()).map(Expr::Column).collect();
-    let arguments =
-        call.arguments.iter().map(|argument| compile(argument, &columns, &schema)).collect::<Result<Vec<_>, _>>()?;
+    let arguments = call
+        .arguments
+        .iter()
+        .map(|argument| compile(argument, &columns, &schema, &Default::default()))
+        .collect::<Result<Vec<_>, _>>()?;
     // The values come in order already. Only WITHIN GROUP needs to be told the direction.
     let direction = call.order.first().filter(|_| function.supports_within_group_clause());
     let order = direction.map(|order| {

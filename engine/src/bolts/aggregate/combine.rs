@@ -15,6 +15,7 @@ const ROWS_PER_OLD_HIT_MAX: usize = 128;
 pub struct Combine {
     shape: Shape,
     input: usize,
+    origin: String,
     key: Codec,
     /// The whole group key: `key`, then what goes in the state's suffix.
     group_key: Codec,
@@ -50,13 +51,14 @@ impl Review {
 }
 
 impl Combine {
-    pub fn new(shape: &Shape, input: usize) -> Result<Self, Failure> {
+    pub fn new(shape: &Shape, input: usize, origin: String) -> Result<Self, Failure> {
         let [key, _] = shape.key_codecs()?;
         Ok(Self {
             group_key: key.then(&shape.types, shape.layout.suffix.clone())?,
             key,
             shape: shape.clone(),
             input,
+            origin,
             table: KeyTable::default(),
             accumulators: shape.accumulators()?,
             expiry: Vec::new(),
@@ -105,6 +107,7 @@ impl Bolt for Combine {
             accumulator.resize(self.table.len());
             if call.input == self.input {
                 accumulator.update(&self.groups, &batch)?;
+                accumulator.report(&self.origin, out);
             }
         }
         let is_too_large = self.held_bytes() > out.transaction().workspace.bytes_max;

@@ -154,9 +154,10 @@ impl Merger {
         self.accumulators.iter_mut().for_each(|accumulator| accumulator.resize(groups.len()));
         let accumulated = self
             .accumulators
-            .iter()
+            .iter_mut()
             .map(|accumulator| accumulator.evaluate(&mut failures))
             .collect::<Result<Vec<_>, _>>()?;
+        self.accumulators.iter_mut().for_each(|accumulator| accumulator.report(&self.origin, out));
         let collected =
             self.collected.iter_mut().map(|call| call.finish(&mut failures)).collect::<Result<Vec<_>, _>>()?;
         let mut columns = unread(self.shape.spec.keys, groups.len());

@@ -7,6 +7,7 @@ mod combine;
 mod exact;
 mod key_table;
 mod merge;
+mod user;
 
 use arrow::datatypes::DataType;
 use tine_planner::plan::{Aggregate, Call, Function, Moment};
@@ -18,6 +19,7 @@ pub use combine::Combine;
 pub use key_table::KeyTable;
 pub use merge::Merge;
 
+use crate::Functions;
 use crate::layout::Layout;
 use crate::row::Codec;
 
@@ -39,6 +41,7 @@ pub struct Shape {
     /// The keys are split between the state's key and suffix, and the results are its value.
     layout: Layout,
     expiry: Option<Moment>,
+    functions: Functions,
     sources: Vec<Source>,
     /// Each with its result's type. The first counts the group's rows.
     accumulated: Vec<(Call, DataType)>,
@@ -48,7 +51,7 @@ pub struct Shape {
 /// Whether a call can be kept current without its group's values.
 pub fn accumulates(call: &Call, append_only: bool) -> bool {
     match call.function {
-        Function::Count | Function::Sum | Function::Avg | Function::Variance { .. } => true,
+        Function::Count | Function::Sum | Function::Avg | Function::Variance { .. } | Function::User(_) => true,
         Function::First { .. } => append_only,
         Function::Single | Function::PercentileDisc | Function::Recomputed(_) => false,
     }
@@ -61,6 +64,7 @@ impl Shape {
         types: &[DataType],
         layout: Layout,
         expiry: Option<Moment>,
+        functions: Functions,
     ) -> Self {
         let rows = Call { function: Function::Count, input: 0, arguments: Vec::new(), order: Vec::new(), filter: None };
         let (mut accumulated, mut collected) = (vec![(rows, DataType::Int64)], Vec::new());
@@ -75,11 +79,27 @@ impl Shape {
             false => Source::Values(place(&mut collected, (call.clone(), of.clone()))),
         };
         let sources = spec.calls.iter().zip(&types[spec.keys..]).map(source).collect();
-        Self { spec: spec.clone(), inputs, types: types.to_vec(), layout, expiry, sources, accumulated, collected }
+        Self {
+            spec: spec.clone(),
+            inputs,
+            types: types.to_vec(),
+            layout,
+            expiry,
+            functions,
+            sources,
+            accumulated,
+            collected,
+        }
     }
 
     fn accumulators(&self) -> Result<Vec<Box<dyn Accumulator>>, Failure> {
-        self.accumulated.iter().map(|(call, of)| accumulator(call, &self.inputs[call.input], of)).collect()
+        let build = |(call, of): &(Call, DataType)| match (&call.function, &self.inputs[call.input]) {
+            (Function::User(own), inputs) => {
+                Ok(Box::new(user::User::new(call, own, self.functions.code(own)?, inputs, of)?) as _)
+            }
+            (_, inputs) => accumulator(call, inputs, of),
+        };
+        self.accumulated.iter().map(build).collect()
     }
 
     /// The codecs of the state's key and suffix.

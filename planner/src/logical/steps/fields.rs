@@ -20,7 +20,7 @@ fn per_tuple(items: &[Item]) -> Result<()> {
 }
 
 /// Appends a field. A list gives one tuple for each element.
-fn append(flow: &mut Flow, expr: Expr, name: &str) -> Result<()> {
+pub(super) fn append(flow: &mut Flow, expr: Expr, name: &str) -> Result<()> {
     let expr = if let Expr::Unnest(unnest) = expr { *unnest.expr } else { expr };
     let Some(element) = element_type(&expr.get_type(flow.plan.schema())?).cloned() else {
         let fields = flow.fields();
@@ -31,11 +31,21 @@ fn append(flow: &mut Flow, expr: Expr, name: &str) -> Result<()> {
     Ok(())
 }
 
+/// Appends the tuples that a user's function gives.
+fn apply(flow: &mut Flow, call: Expr, outputs: Vec<Field>) -> Result<()> {
+    outputs.iter().try_for_each(|output| flow.check_new(output.name()))?;
+    let kind = MarkerKind::Unnest { keeps_empty: false };
+    flow.plan = Marker::appending(kind, vec![call], std::mem::take(&mut flow.plan), outputs)?;
+    Ok(())
+}
+
 pub(super) fn each(flow: &mut Flow, arguments: &mut Cursor) -> Result<()> {
     let items = flow.items(arguments)?;
     per_tuple(&items)?;
     for item in items {
-        if item.given.is_none() && item.expr.get_type(flow.plan.schema())? == DataType::Boolean {
+        if let Some(outputs) = item.outputs {
+            apply(flow, item.expr, outputs)?;
+        } else if item.given.is_none() && item.expr.get_type(flow.plan.schema())? == DataType::Boolean {
             flow.then(|plan| plan.filter(item.expr))?;
         } else {
             flow.check_new(item.name()?)?;
@@ -52,22 +62,30 @@ pub(super) fn filter(flow: &mut Flow, arguments: &mut Cursor) -> Result<()> {
 }
 
 pub(super) fn map(flow: &mut Flow, arguments: &mut Cursor) -> Result<()> {
-    let mut items = flow.items(arguments)?;
-    per_tuple(&items)?;
-    keep_old_names(flow, &mut items);
-    let fields = items.iter().map(Item::named).collect::<Result<Vec<_>>>()?;
-    flow.then(|plan| plan.project(fields))
+    replace(flow, arguments, false)
 }
 
 pub(super) fn flat_map(flow: &mut Flow, arguments: &mut Cursor) -> Result<()> {
+    replace(flow, arguments, true)
+}
+
+fn replace(flow: &mut Flow, arguments: &mut Cursor, flattens: bool) -> Result<()> {
     let mut items = flow.items(arguments)?;
     per_tuple(&items)?;
     keep_old_names(flow, &mut items);
     let mut fields = Vec::new();
     for item in &items {
-        let hidden = format!("__field{}", fields.len());
-        append(flow, item.expr.clone(), &hidden)?;
-        fields.push(ident(hidden).alias(item.name()?));
+        let hidden = |at: usize| format!("__field{at}");
+        if let Some(outputs) = &item.outputs {
+            let renamed = outputs.iter().zip(fields.len()..).map(|(it, at)| it.clone().with_name(hidden(at)));
+            apply(flow, item.expr.clone(), renamed.collect())?;
+            fields.extend(outputs.iter().zip(fields.len()..).map(|(it, at)| ident(hidden(at)).alias(it.name())));
+        } else if flattens {
+            append(flow, item.expr.clone(), &hidden(fields.len()))?;
+            fields.push(ident(hidden(fields.len())).alias(item.name()?));
+        } else {
+            fields.push(item.named()?);
+        }
     }
     flow.then(|plan| plan.project(fields))
 }

@@ -4,6 +4,7 @@ mod batch;
 mod fields;
 mod state;
 
+use arrow::datatypes::Field;
 use datafusion_common::ScalarValue;
 use datafusion_expr::expr::Placeholder;
 use datafusion_expr::{Expr, LogicalPlan, LogicalPlanBuilder as Builder};
@@ -12,6 +13,8 @@ use sqlparser::tokenizer::{Span, Token};
 
 use super::optimize::fold;
 use super::{Binder, Marker, MarkerKind};
+use crate::functions::user_call;
+use crate::plan::Role;
 use crate::script::{Cursor, Pipeline, Step};
 use crate::{Error, Result};
 
@@ -138,13 +141,13 @@ impl Flow<'_> {
         if arguments.is_done() { Ok(Vec::new()) } else { arguments.separated(|arguments| self.expr(arguments)) }
     }
 
-    /// `expr [AS name], …`
+    /// `expr [AS name | AS (name, …)], …`
     fn items(&self, arguments: &mut Cursor) -> Result<Vec<Item>> {
         arguments.separated(|arguments| {
             let syntax = arguments.expr()?;
             let (span, implied) = (syntax.span(), implied_name(&syntax));
-            let given = arguments.words("AS").then(|| arguments.name()).transpose()?;
-            Ok(Item { expr: self.binder.expr(syntax, self.plan.schema())?, given, implied, span })
+            let names = arguments.words("AS").then(|| names(arguments)).transpose()?;
+            Item::new(self.binder.expr(syntax, self.plan.schema())?, names, implied, span)
         })
     }
 
@@ -167,8 +170,18 @@ fn comma(arguments: &mut Cursor) -> bool {
     arguments.token(&Token::Comma)
 }
 
+fn names(arguments: &mut Cursor) -> Result<Vec<String>> {
+    if arguments.peek(0).token == Token::LParen {
+        arguments.enclosed(Cursor::name)
+    } else {
+        Ok(vec![arguments.name()?])
+    }
+}
+
 struct Item {
     expr: Expr,
+    /// The fields of each tuple, if it is a user's function that gives tuples.
+    outputs: Option<Vec<Field>>,
     given: Option<String>,
     implied: Option<String>,
     span: Span,
@@ -183,6 +196,20 @@ fn implied_name(syntax: &ast::Expr) -> Option<String> {
 }
 
 impl Item {
+    fn new(expr: Expr, names: Option<Vec<String>>, implied: Option<String>, span: Span) -> Result<Self> {
+        let call =
+            user_call(&expr).map(|(call, _)| call).filter(|it| it.role.is_table() || it.role == Role::Aggregator);
+        let width = call.map_or(1, |call| call.outputs.len());
+        if let Some(names) = names.as_ref().filter(|names| names.len() != width) {
+            return Err(Error::new(format!("this gives {width} fields, but has {} names", names.len())).at(span));
+        }
+        let field = |(at, own): (usize, &crate::Column)| {
+            Field::new(names.as_ref().map_or(&own.name, |names| &names[at]), own.data_type.clone(), true)
+        };
+        let outputs = call.map(|call| call.outputs.iter().enumerate().map(field).collect());
+        Ok(Self { expr, outputs, given: names.and_then(|names| names.into_iter().next()), implied, span })
+    }
+
     fn name(&self) -> Result<&str> {
         let name = self.given.as_deref().or(self.implied.as_deref());
         name.ok_or_else(|| Error::new("this field needs a name").at(self.span).hint("add AS and a name"))

@@ -7,8 +7,9 @@ use datafusion_expr::{Expr, LogicalPlan, LogicalPlanBuilder as Builder, ident, l
 use sqlparser::ast;
 use sqlparser::tokenizer::Token;
 
+use super::fields::append;
 use super::{Flow, comma};
-use crate::functions::builtin;
+use crate::functions::{builtin, user_call};
 use crate::logical::{Marker, MarkerKind};
 use crate::script::Cursor;
 use crate::{Error, Result};
@@ -43,7 +44,26 @@ pub(super) fn summarize(
     };
     let results =
         items.iter().map(|item| Ok(item.named()?.transform_down(result_of)?.data)).collect::<Result<Vec<_>>>()?;
-    flow.then(|plan| plan.aggregate(keys.clone(), calls)?.project(keys.into_iter().chain(results)))
+    if items.iter().all(|item| item.outputs.is_none()) {
+        return flow.then(|plan| plan.aggregate(keys.clone(), calls)?.project(keys.into_iter().chain(results)));
+    }
+    flow.then(|plan| plan.aggregate(keys.clone(), calls))?;
+    // An aggregator gives a list of tuples. Several give the product of theirs, as in Trident.
+    let mut fields = keys;
+    for (at, (item, result)) in items.iter().zip(results).enumerate() {
+        let (Some(outputs), Some((call, _))) = (&item.outputs, user_call(&item.expr)) else {
+            fields.push(result);
+            continue;
+        };
+        let hidden = format!("__tuple{at}");
+        append(flow, result.unalias(), &hidden)?;
+        let value = |own: &crate::Column| match outputs.len() {
+            1 => ident(&hidden),
+            _ => builtin("get_field").call(vec![ident(&hidden), lit(&own.name)]),
+        };
+        fields.extend(call.outputs.iter().zip(outputs).map(|(own, output)| value(own).alias(output.name())));
+    }
+    flow.then(|plan| plan.project(fields))
 }
 
 fn refuse_in_request(flow: &Flow) -> Result<()> {
