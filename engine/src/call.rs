@@ -27,6 +27,7 @@ pub enum Arguments<'a> {
     Text(&'a str),
     /// One text for each parameter. Any other number of them are joined by spaces, and taken as [`Text`](Self::Text).
     Each(&'a [String]),
+    /// Each parameter's name, and its value as text.
     Named(&'a [(String, String)]),
     /// One array of one value for each parameter.
     Values(&'a [ArrayRef]),

@@ -70,6 +70,7 @@ impl Engine {
         Ok(topologies[name].clone())
     }
 
+    /// Every topology, in the order of their names.
     pub fn topologies(&self) -> Vec<Arc<Topology>> {
         self.topologies.read().values().cloned().collect()
     }
@@ -206,6 +207,7 @@ impl Engine {
         Ok(self.store.backup(file)?)
     }
 
+    /// Like [`backup`](Self::backup), to any writer.
     pub fn write_backup(&self, out: &mut dyn Write) -> Result<()> {
         Ok(self.store.write_backup(out, "the backup")?)
     }

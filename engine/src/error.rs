@@ -1,39 +1,59 @@
 use tine_runtime::Failure;
 
+/// What the engine's methods give.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Why something could not be done. Its text is meant for people.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// A statement that cannot be carried out as written. Nothing was changed by it.
     #[error(transparent)]
     Statement(#[from] tine_planner::Error),
+    /// The state folder cannot be read or written.
     #[error(transparent)]
     State(#[from] tine_state::Error),
     /// The topology stopped. Its state is at its last txid.
     #[error(transparent)]
     Stopped(tine_runtime::Error),
+    /// A source cannot be opened or read.
     #[error("source {name}: {cause}")]
-    Source { name: String, cause: tine_connectors::Error },
+    Source {
+        /// The source.
+        name: String,
+        /// What its connector said.
+        cause: tine_connectors::Error,
+    },
     /// A query, call or write met a row on which an expression fails.
     #[error("{0}")]
     Failed(String),
     /// There is no such function or topology.
     #[error("{0}")]
     NotFound(tine_planner::Error),
+    /// Another client changed rows that this transaction changed.
     #[error("the transaction was rolled back, because {0}; try it again")]
     Conflict(String),
+    /// An earlier statement of the transaction failed.
     #[error("the transaction has failed, so only ROLLBACK can follow")]
     Aborted,
+    /// Its [`Stop`](crate::Stop) was cancelled.
     #[error("the statement was cancelled")]
     Cancelled,
+    /// Its [`Stop`](crate::Stop) ran out of time.
     #[error("the time limit was reached")]
     TimedOut,
+    /// The view's log no longer has the subscriber's next change.
     #[error("the subscriber fell too far behind; it has every change through txid {txid}")]
-    Lagged { txid: u64 },
+    Lagged {
+        /// The last txid that it has in full.
+        txid: u64,
+    },
+    /// An idempotency key came again with other records.
     #[error("the idempotency key \"{0}\" was first used with another body")]
     KeyReused(String),
+    /// The interrupt was raised, or the topology stopped meanwhile.
     #[error("interrupted")]
     Interrupted,
+    /// Any other failure.
     #[error("{0}")]
     Other(Failure),
 }
@@ -66,6 +86,7 @@ impl From<arrow::error::ArrowError> for Error {
 }
 
 impl Error {
+    /// A [`NotFound`](Self::NotFound) with this text.
     pub fn not_found(message: String) -> Self {
         Self::NotFound(tine_planner::Error::new(message))
     }

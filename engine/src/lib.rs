@@ -1,5 +1,8 @@
 //! Tine as a library: run scripts, keep their views current, and answer calls from them.
 //!
+//! Methods block, unless they are `async` or end in `_quickly`; [`unblock`] makes any of them async. Add functions of
+//! your own with [`Engine::register_function`] and its like, and rows with [`Topology::push`].
+//!
 //! ```
 //! use tine_engine::{Arguments, Engine, Options};
 //!
@@ -15,10 +18,13 @@
 //! # Ok::<(), tine_engine::Error>(())
 //! ```
 
+#![warn(missing_docs)]
+
 mod bolts;
 mod call;
 mod catalog;
 mod change_log;
+mod embed;
 mod engine;
 mod error;
 mod evaluate;
@@ -39,6 +45,7 @@ mod wiring;
 
 pub use arrow;
 pub use call::Arguments;
+pub use embed::{Updates, unblock};
 pub use engine::Engine;
 pub use error::{Error, Result, unknown};
 pub use functions::{

@@ -12,10 +12,13 @@ pub const WORKERS_MAX: usize = 1024;
 /// Something that happened while a topology ran. The engine itself prints nothing.
 #[derive(Clone, Copy)]
 pub enum Event<'a> {
+    /// Something worth a line in a log, which includes what a child process logs.
     Warning(&'a dyn std::fmt::Display),
     /// A topology failed, and is at its last txid.
     Stopped {
+        /// Its name.
         topology: &'a str,
+        /// Why it stopped.
         error: &'a dyn std::error::Error,
     },
     /// A reject has been committed.
@@ -24,14 +27,20 @@ pub enum Event<'a> {
     Progress(Option<Progress>),
     /// The changes of one txid to a view that a script subscribed to. The first are its whole snapshot.
     Changes {
+        /// Its name.
         view: &'a str,
+        /// `txid`, `diff`, then the view's columns.
         rows: &'a Rows,
+        /// These are its rows, and not changes to them.
         is_snapshot: bool,
     },
     /// A row passed a `peek()`.
     Peeked {
+        /// The view or function that has the step.
         origin: &'a str,
+        /// How many copies were added, or if negative retracted.
         weight: i64,
+        /// Its values, as text.
         row: &'a str,
     },
 }
@@ -39,8 +48,10 @@ pub enum Event<'a> {
 /// It is called from any of the engine's threads, which wait for it.
 pub type Listener = Arc<dyn Fn(Event) + Send + Sync>;
 
+/// How an engine runs. Start from the default: `Options { workers: 2, ..Options::default() }`.
 #[derive(Clone)]
 pub struct Options {
+    /// The threads of each topology. By default, one for each core.
     pub workers: usize,
     /// What the process should stay within. State beyond it is read from disk.
     pub memory_bytes: u64,
@@ -48,7 +59,9 @@ pub struct Options {
     pub batch_time: Duration,
     /// Nothing can follow the end of a finite source, so it closes every window. Always so in a scratch engine.
     pub drain: bool,
+    /// Gives `now()`, and processing time.
     pub clock: Clock,
+    /// Hears of warnings, rejects and failures. By default nothing does.
     pub listener: Listener,
     /// Raise it to end every wait for input. What has been read is committed.
     pub interrupt: Arc<AtomicBool>,

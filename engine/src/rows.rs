@@ -11,8 +11,12 @@ use tine_planner::Column;
 use tine_planner::plan::Order;
 use tine_runtime::Batch;
 
+use crate::Datum;
+
+/// The result of a query or a call, as Arrow arrays.
 #[derive(Clone, Debug)]
 pub struct Rows {
+    /// Each column's name and type.
     pub columns: Arc<[Column]>,
     /// One for each column.
     pub arrays: Vec<ArrayRef>,
@@ -24,6 +28,7 @@ pub struct Rows {
 pub enum Style {
     /// As PostgreSQL prints it. A null is nothing.
     Text,
+    /// As a JSON value.
     Json,
 }
 
@@ -63,12 +68,14 @@ impl Rows {
         )
     }
 
+    /// The batch's rows, without a copy.
     pub fn from_record_batch(batch: &RecordBatch) -> Self {
         let fields = batch.schema_ref().fields().iter();
         let columns = fields.map(|field| Column { name: field.name().clone(), data_type: field.data_type().clone() });
         Self { columns: columns.collect(), arrays: batch.columns().into(), len: batch.num_rows() }
     }
 
+    /// `len` rows from `offset` on, without a copy.
     pub fn slice(&self, offset: usize, len: usize) -> Self {
         Self {
             columns: self.columns.clone(),
@@ -89,6 +96,7 @@ impl Rows {
         }
     }
 
+    /// Appends columns of numbers, given row by row.
     pub fn with_numbers<const N: usize>(mut self, names: [&str; N], rows: &[[u64; N]]) -> Self {
         self.columns = self
             .columns
@@ -102,14 +110,22 @@ impl Rows {
         self
     }
 
+    /// The number of rows.
     pub fn len(&self) -> usize {
         self.len
     }
 
+    /// Whether it has no rows.
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
 
+    /// Each row's values.
+    pub fn tuples(&self) -> impl Iterator<Item = Vec<Datum>> {
+        (0..self.len).map(|row| self.arrays.iter().map(|array| Datum::at(array, row)).collect())
+    }
+
+    /// The rows as a batch, without a copy.
     pub fn to_record_batch(&self) -> Result<RecordBatch, ArrowError> {
         RecordBatch::try_new_with_options(
             schema(&self.columns),

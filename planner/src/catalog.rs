@@ -97,6 +97,8 @@ pub struct Shell {
     pub parameters: Vec<Column>,
     pub columns: Vec<Column>,
     pub command: String,
+    /// Where the child runs, if not in the working directory.
+    pub directory: Option<String>,
     /// How long the child may be silent.
     pub timeout: Duration,
 }

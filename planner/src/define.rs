@@ -100,14 +100,20 @@ impl Planner<'_> {
                 binder.expr(ast::Expr::clone(body), &inputs)?;
                 Body::Expanded { columns: typed_columns(binder, &[(create.name.clone(), returns.clone())])? }
             }
-            CreateBody::Shell { parameters, columns, command, timeout } => {
+            CreateBody::Shell { parameters, columns, command, directory, timeout } => {
                 let (parameters, columns) = (typed_columns(binder, parameters)?, typed_columns(binder, columns)?);
                 if let Some(bytes) = parameters.iter().chain(&columns).find(|column| column.data_type.is_binary()) {
                     let error = Error::new("a shell function speaks JSON, which has no bytes").about(&bytes.name);
                     return Err(error.hint("pass TEXT, with encode(…) and decode(…)"));
                 }
                 Table::of(&columns).bare_schema()?;
-                Body::Shell(Shell { parameters, columns, command: command.clone(), timeout: *timeout })
+                Body::Shell(Shell {
+                    parameters,
+                    columns,
+                    command: command.clone(),
+                    directory: directory.clone(),
+                    timeout: *timeout,
+                })
             }
             CreateBody::Index { relation, columns } => {
                 let indexed = binder.definition(Kind::Table, relation)?;

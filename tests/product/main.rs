@@ -7,6 +7,7 @@ mod datagen;
 mod examples;
 mod failures;
 mod files;
+mod functions;
 mod harness;
 mod inference;
 mod kills;

@@ -19,5 +19,6 @@ mod rabbitmq;
 mod redis;
 mod s3;
 mod serving;
+mod shell_functions;
 mod webhook;
 mod weblog;

@@ -14,10 +14,15 @@ use super::stateless::blanked;
 use crate::evaluate::{conform, reject};
 use crate::functions::blame;
 use crate::functions::datum::fitted;
+use crate::functions::shell::Children;
 use crate::{Datum, Emitter, Function, Tuple};
+
+/// How many rows a child gets at once, and so the most whose results are held as JSON.
+const SHELL_ROWS: usize = 1024;
 
 pub enum Runner {
     Rust(Arc<dyn Function>),
+    Shell(Arc<Children>),
 }
 
 pub struct Apply {
@@ -103,6 +108,18 @@ impl Bolt for Apply {
                     out.transaction().stop.check()?;
                     let tuple = Tuple { fields, columns, row };
                     self.output.take(&batch, row, out, |emitter| function.execute(&tuple, emitter))?;
+                }
+            }
+            Runner::Shell(children) => {
+                for start in (0..batch.len).step_by(SHELL_ROWS) {
+                    let chunk = Batch::new(columns.clone(), batch.len).slice(start, SHELL_ROWS.min(batch.len - start));
+                    let outcomes = children.apply(&chunk.columns, chunk.len, &out.transaction().stop)?;
+                    for (outcome, row) in outcomes.into_iter().zip(start..) {
+                        self.output.take(&batch, row, out, |emitter| {
+                            outcome?.into_iter().for_each(|values| emitter.emit(values));
+                            Ok(())
+                        })?;
+                    }
                 }
             }
         }

@@ -15,6 +15,7 @@ pub(crate) use draft::Draft;
 pub(crate) use indexes::own_state;
 
 use crate::Result;
+use crate::functions::shell::SharedChildren;
 use crate::layout::Layout;
 use crate::sources::read_positions;
 
@@ -88,6 +89,7 @@ pub(crate) struct Catalog {
     pub names: tine_planner::Catalog,
     next_id: u64,
     system: [Arc<Entry>; 2],
+    pub children: Arc<SharedChildren>,
 }
 
 impl Catalog {
@@ -95,7 +97,7 @@ impl Catalog {
         let (mut names, system) = (tine_planner::Catalog::default(), system::entries());
         system.iter().for_each(|entry| names.insert(entry.definition.clone()));
         names.registered = Some(Arc::new(options.functions.clone()));
-        Self { entries: BTreeMap::new(), names, next_id: 1, system }
+        Self { entries: BTreeMap::new(), names, next_id: 1, system, children: Arc::default() }
     }
 
     pub fn load(snapshot: &Snapshot, options: &crate::Options) -> Result<Self> {

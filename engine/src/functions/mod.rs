@@ -4,6 +4,7 @@ pub(crate) mod datum;
 pub(crate) mod fold;
 mod registry;
 pub(crate) mod scalar;
+pub(crate) mod shell;
 mod tuple;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -19,6 +19,7 @@ pub struct Script {
 
 /// What a statement gave.
 pub enum Outcome {
+    /// A result, or the first piece of one.
     Rows(Rows),
     /// A large result comes in pieces. This goes on from the last one.
     MoreRows(Rows),

@@ -28,27 +28,36 @@ pub struct Session {
     work: Work,
 }
 
+/// How a statement ended.
 pub enum Reply {
+    /// It was carried out.
     Done,
     /// It was the COMMIT of a transaction that had failed.
     RolledBack,
+    /// It was a SUBSCRIBE.
     Subscribed(Subscription),
 }
 
+/// What [`Session::execute_quickly`] gives.
 pub enum Quick {
+    /// A look-up's result.
     Rows(Rows),
+    /// An INSERT that is waiting for its commit.
     Writing(Receipt),
 }
 
 impl Session {
+    /// A session with no transaction open.
     pub fn new(topology: Arc<Topology>) -> Self {
         Self { topology, work: Work::default() }
     }
 
+    /// The topology that it talks to.
     pub fn topology(&self) -> &Arc<Topology> {
         &self.topology
     }
 
+    /// Whether it has a transaction open.
     pub fn phase(&self) -> Phase {
         self.work.phase()
     }
@@ -58,6 +67,7 @@ impl Session {
         self.work.fail();
     }
 
+    /// Opens a transaction, as BEGIN does.
     pub fn begin(&mut self) {
         // It fails only within a failed transaction, which then stays so.
         _ = self.work.control(&self.topology, &Control::Begin(Modes::default()));
@@ -68,6 +78,7 @@ impl Session {
         self.work.control(&self.topology, &Control::Commit)
     }
 
+    /// Discards the transaction's writes.
     pub fn rollback(&mut self) {
         self.work = Work::default();
     }

@@ -11,6 +11,7 @@ use crate::call::bound_argument;
 use crate::topology::{Compiled, Published, Writer, change_columns, watchable};
 use crate::{Error, Result, Topology};
 
+/// A statement that [`Session::prepare`](crate::Session::prepare) has planned. It follows changes to the catalog.
 #[derive(Clone)]
 pub struct Prepared(Arc<Inner>);
 

@@ -11,9 +11,12 @@ use super::transaction::{Transaction, View};
 use crate::topology::{Holding, Published, Receipt, Record, Request, Writer};
 use crate::{Arguments, Error, Result, Rows, Topology};
 
+/// Where a session is in a transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
+    /// None is open, so each statement commits by itself.
     Idle,
+    /// One is open.
     InTransaction,
     /// A statement of the transaction failed, and only ROLLBACK can follow.
     Failed,

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use tine_runtime::{Backlog, Cut, Executor, Failure, Goal, Next, Settings, Spout, Stop, Waker};
@@ -63,6 +63,7 @@ impl Dataflow {
             Ok(running) => Current::Running(running.clone()),
             Err(error) => Current::CannotStart(error.to_string()),
         };
+        topology.commits.send_replace(());
         started.inspect_err(|error| (topology.options().listener)(Event::Stopped { topology: &topology.name, error }))
     }
 
@@ -168,8 +169,15 @@ impl Topology {
         Ok(running)
     }
 
-    /// Commits what has been read and written, and stops.
+    /// Commits what has been read and written, and stops. Subscribers' iterators and streams then end.
     pub fn stop(&self) -> Result<()> {
+        let stopped = self.pause();
+        self.stops.fetch_add(1, SeqCst);
+        self.commits.send_replace(());
+        stopped
+    }
+
+    pub(super) fn pause(&self) -> Result<()> {
         let _alone = self.alone();
         self.dataflow.lock().stop_reading(self)
     }

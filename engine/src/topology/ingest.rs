@@ -23,12 +23,16 @@ const QUICK_BYTES_MAX: usize = 16 << 10;
 /// How long an idempotency key is remembered.
 const KEY_LIFE_US: i64 = 7 * 24 * 3600 * 1_000_000;
 
+/// What became of the records that [`Topology::ingest`] was given.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Ingested {
+    /// The txid in which they committed.
     pub txid: u64,
+    /// How many were added.
     pub rows: usize,
     /// The records that could not be read. They are in `tine_rejects`.
     pub rejected: usize,
+    /// Where the first of those is, and what is wrong with it.
     pub first_reject: Option<String>,
     /// Its idempotency key had been seen, so this is the answer that it got then.
     pub is_repeat: bool,

@@ -24,6 +24,9 @@ pub(crate) fn explain_catalog(catalog: &Catalog, options: &Options, only: Option
             Body::Expanded { .. } if only.is_some() => {
                 lines.push(format!("{} {} is expanded where it is used", entry.definition.kind.name(), entry.name()))
             }
+            Body::Shell(shell) if only.is_some() => {
+                lines.push(format!("function {} runs {}", entry.name(), shell.command))
+            }
             _ => {}
         }
     }

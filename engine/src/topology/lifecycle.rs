@@ -11,8 +11,10 @@ use super::records::Record;
 use crate::catalog::LIFECYCLE;
 use crate::{Listener, Result};
 
+/// What a topology is meant to be doing. It is stored with its state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Status {
+    /// It reads its sources once it is started.
     #[default]
     Active,
     /// Its sources are paused. It still takes writes, and answers.
@@ -43,6 +45,7 @@ impl Lifecycle {
 }
 
 impl Topology {
+    /// What it is meant to be doing. See also [`failure`](Self::failure).
     pub fn status(&self) -> Status {
         self.lifecycle.read().status
     }
@@ -81,7 +84,7 @@ impl Topology {
 
     /// A failure has already been reported to the listener.
     fn stop_quietly(&self) {
-        _ = self.stop();
+        _ = self.pause();
     }
 
     fn alter(&self, change: impl FnOnce(&mut Lifecycle)) -> Result<()> {
@@ -94,6 +97,7 @@ impl Topology {
             _ = dataflow.stop_reading(self);
             self.commit_aside(|txid| super::records::prepare(vec![record], txid, 0, &self.ledger), |_| true)?;
             *self.lifecycle.write() = lifecycle;
+            self.commits.send_replace(());
         }
         Ok(())
     }

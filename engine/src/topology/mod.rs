@@ -17,6 +17,7 @@ mod writes;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use parking_lot::{Mutex, RwLock};
 use tine_planner::{Body, Kind};
@@ -38,8 +39,8 @@ pub use queue::Receipt;
 pub(crate) use queue::{Part, Request};
 pub(crate) use records::Record;
 pub use report::{Component, Described, Report};
+pub(crate) use subscription::{Step, change_columns, watchable};
 pub use subscription::{Subscription, Update};
-pub(crate) use subscription::{change_columns, watchable};
 pub(crate) use writes::Writer;
 
 /// All of a topology's views commit together. It can be used from many threads.
@@ -57,7 +58,9 @@ pub struct Topology {
     lifecycle: RwLock<Lifecycle>,
     claims: ingest::Claims,
     interest: Mutex<subscription::Interest>,
-    /// Signals each commit.
+    /// How often it has been asked to stop.
+    stops: AtomicU64,
+    /// Signals each commit, and each stop.
     commits: watch::Sender<()>,
 }
 
@@ -90,10 +93,12 @@ impl Topology {
             lifecycle: RwLock::new(lifecycle),
             claims: Default::default(),
             interest: Mutex::default(),
+            stops: AtomicU64::new(0),
             commits: watch::Sender::new(()),
         })
     }
 
+    /// Its name in the engine.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -130,6 +135,7 @@ impl Topology {
         self.call_until(name, arguments, &Stop::NEVER)
     }
 
+    /// Like [`call`](Self::call), but it can be cancelled, or given a time limit.
     pub fn call_until(&self, name: &str, arguments: Arguments, stop: &Stop) -> Result<Rows> {
         let (published, snapshot) = self.view();
         self.function(&published, name)?.call(snapshot, self.clock_us(), arguments, stop)

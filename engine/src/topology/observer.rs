@@ -55,6 +55,7 @@ impl Observer for Live {
 
     fn failed(&mut self, error: &tine_runtime::Error) {
         self.queue.close(Some(error.clone()));
+        self.commits.send_replace(());
         (self.listener)(Event::Stopped { topology: &self.name, error });
     }
 }

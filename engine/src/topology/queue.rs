@@ -135,23 +135,8 @@ impl Receipt {
         understood(answer.await).map(Some)
     }
 
-    /// Blocks for [`txid`](Self::txid). `futures::executor::block_on` would panic if the caller is itself within one.
     pub(crate) fn wait(self) -> Result<Option<Txid>> {
-        let (mut txid, waker) = (std::pin::pin!(self.txid()), Arc::new(Unpark(std::thread::current())).into());
-        loop {
-            match txid.as_mut().poll(&mut Context::from_waker(&waker)) {
-                Poll::Ready(txid) => return txid,
-                Poll::Pending => std::thread::park(),
-            }
-        }
-    }
-}
-
-struct Unpark(std::thread::Thread);
-
-impl std::task::Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
+        crate::embed::block_on(self.txid())
     }
 }
 

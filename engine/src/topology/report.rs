@@ -16,54 +16,81 @@ use crate::wiring::{Step, outline};
 /// The counters start from 0 each time that the dataflow does.
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
+    /// The topology's name.
     pub name: String,
+    /// What it is meant to be doing.
     pub status: Status,
+    /// The number of its threads.
     pub workers: usize,
+    /// The last committed txid.
     pub txid: u64,
     /// When the dataflow started, if it is running.
     pub started_us: Option<i64>,
+    /// Why it stopped by itself or could not start, if so.
     pub error: Option<String>,
+    /// The size of all its state.
     pub state_bytes: u64,
+    /// The number of txids committed.
     pub commits: u64,
     /// The sum over those commits, from the opening of the txid to its being visible.
     pub commit_ns: u64,
+    /// The records and rows that went to `tine_rejects`.
     pub rejected: u64,
+    /// Its spouts and bolts.
     pub components: Vec<Component>,
 }
 
 /// A spout or a bolt.
 #[derive(Clone, Debug, Serialize)]
 pub struct Component {
+    /// Unique within the topology.
     pub id: String,
     /// The source, view or sink that it works for.
     pub owner: String,
+    /// Its line in EXPLAIN.
     pub description: String,
+    /// False for a bolt.
     pub is_spout: bool,
     /// Each one's id and grouping.
     pub inputs: Vec<(String, String)>,
+    /// The rows that it received.
     pub executed: u64,
+    /// The rows that it gave.
     pub emitted: u64,
+    /// The rows that it sent on to other components.
     pub transferred: u64,
     /// Its rejects.
     pub failed: u64,
     /// Its own work, on all workers.
     pub busy_ns: u64,
+    /// The same on its busiest worker.
     pub busiest_ns: u64,
+    /// The size of its state.
     pub state_bytes: u64,
+    /// The input that is still to be read, if its connector counts bytes.
     pub lag_bytes: Option<u64>,
+    /// The same, if it counts records.
     pub lag_records: Option<u64>,
+    /// How far event time has come, in microseconds since 1970.
     pub watermark_us: Option<i64>,
     /// An outage that is being retried.
     pub trouble: Option<String>,
 }
 
+/// One definition in a topology's catalog.
 #[derive(Clone, Debug)]
 pub struct Described {
+    /// It changes when the definition is rebuilt.
     pub id: u64,
+    /// What statements call it.
     pub name: String,
+    /// Whether it is a table, a view, a function and so on.
     pub kind: Kind,
+    /// The statement that made it.
     pub text: String,
+    /// The columns of its rows or its result.
     pub columns: Vec<Column>,
+    /// For each column, whether it refuses NULL.
     pub not_null: Vec<bool>,
     /// As SQL.
     pub defaults: Vec<Option<String>>,
@@ -71,10 +98,12 @@ pub struct Described {
     pub key: Vec<usize>,
     /// The relation that an index is on.
     pub indexed: Option<String>,
+    /// Those of a DRPC function.
     pub parameters: Vec<Column>,
 }
 
 impl Topology {
+    /// Its counters and those of each component, as the web UI shows them.
     pub fn report(&self) -> Report {
         let ((published, snapshot), options, running) = (self.view(), self.options(), self.running());
         let readings = running.as_ref().map(|running| running.executor.readings());

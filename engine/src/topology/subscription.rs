@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use arrow::array::{ArrayRef, Int64Array};
 use arrow::datatypes::DataType;
@@ -12,7 +13,7 @@ use tine_runtime::Batch;
 use tine_state::{Snapshot, StateId, Txid};
 use tokio::sync::watch;
 
-use super::Topology;
+use super::{Status, Topology};
 use crate::bolts::CHUNK_ROWS;
 use crate::bolts::read::{Scan, hash_ranges};
 use crate::catalog::{Catalog, Entry};
@@ -27,7 +28,9 @@ const LOG_PATIENCE_US: i64 = 3600 * 1_000_000;
 /// For each log: a token that its subscribers hold, and when one was last seen.
 pub(super) type Interest = HashMap<StateId, (Arc<()>, i64)>;
 
+/// Some or all of one txid's changes to a view.
 pub struct Update {
+    /// The txid that made them.
     pub txid: u64,
     /// These are the view's rows, and replace all that came before.
     pub is_snapshot: bool,
@@ -37,6 +40,7 @@ pub struct Update {
     pub is_last: bool,
 }
 
+/// A view's rows, and then its changes. Iterate over it, [poll](Self::poll) it, or [make it a stream](Self::into_stream).
 pub struct Subscription {
     topology: Arc<Topology>,
     entry: Arc<Entry>,
@@ -46,6 +50,16 @@ pub struct Subscription {
     reading: Option<Reading>,
     commits: watch::Receiver<()>,
     _interest: Arc<()>,
+    /// The topology's count of stops when this began.
+    stops: u64,
+    has_ended: bool,
+}
+
+/// What an iterator or a stream does next.
+pub(crate) enum Step {
+    Give(Result<Update>),
+    Wait,
+    End,
 }
 
 enum Reading {
@@ -81,6 +95,8 @@ impl Topology {
             reading: after.is_none().then(|| Reading::Rows(snapshot, hash_ranges(bytes).collect())),
             commits,
             _interest: interest,
+            stops: self.stops.load(SeqCst),
+            has_ended: false,
         })
     }
 
@@ -129,6 +145,7 @@ pub(crate) fn watchable<'a>(catalog: &'a Catalog, view: &str) -> Result<&'a Arc<
 }
 
 impl Subscription {
+    /// The columns of each update's rows.
     pub fn columns(&self) -> Arc<[Column]> {
         self.columns.clone()
     }
@@ -153,6 +170,30 @@ impl Subscription {
         self.reading = Some(Reading::Log(Box::new(LogReader::open(&snapshot, self.entry.log(), self.through)?)));
         self.through = snapshot.txid();
         self.read()
+    }
+
+    pub(crate) fn step(&mut self) -> Step {
+        // Asked before a poll, so that the last changes are not missed; and after, since a poll forgets earlier signals.
+        let mut ending = self.ending();
+        while !self.has_ended {
+            let polled = self.poll().transpose();
+            self.has_ended = polled.as_ref().map_or(ending.is_some(), Result::is_err);
+            match (polled, ending) {
+                (Some(update), _) => return Step::Give(update),
+                (None, Some(Err(failure))) => return Step::Give(Err(failure)),
+                (None, _) => ending = self.ending(),
+            }
+            if ending.is_none() && !self.has_ended {
+                return Step::Wait;
+            }
+        }
+        Step::End
+    }
+
+    /// How the topology has ended, if it has.
+    fn ending(&self) -> Option<Result<()>> {
+        let has_stopped = self.topology.stops.load(SeqCst) != self.stops || self.topology.status() == Status::Killed;
+        self.topology.failure().map(Err).or(has_stopped.then_some(Ok(())))
     }
 
     fn read(&mut self) -> Result<Option<Update>> {

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use arrow::datatypes::DataType;
-use tine_planner::plan::{self, Node, Op, Order};
+use tine_planner::plan::{self, Node, Op, Order, Role};
+use tine_planner::{Body, Kind};
 use tine_runtime::{Bolt, Failure, Grouping, NodeId};
 use tine_state::StateId;
 
@@ -25,6 +26,7 @@ use crate::bolts::top_n::{TopN, Window, shortlist};
 use crate::bolts::watermark::{Advance, Clock, DropLate, Earliest, Greatest, SourceTiming, Watermark};
 use crate::catalog::{own_state, state_id, system};
 use crate::functions::Code;
+use crate::functions::shell::Children;
 use crate::layout::Layout;
 use crate::row::Codec;
 use crate::{Result, sources};
@@ -145,12 +147,7 @@ impl<'a> Wiring<'a> {
             Op::Unnest { lists, keeps_empty } => {
                 self.local(site, 0, move || Ok(stateless::unnest(lists.clone(), keeps_empty, types.clone())))
             }
-            Op::Apply(apply) => self.local(site, 0, move || {
-                let Code::Table(function) = functions.code(&apply.call)? else {
-                    return Err("this is no table function".into());
-                };
-                Ok(Apply::new(apply.clone(), Runner::Rust(function), types.clone(), origin.clone()))
-            }),
+            Op::Apply(apply) => self.apply(site, apply)?,
             Op::Union => self.local(site, 0, || Ok(stateless::each(|batch, out| out.emit(batch)))),
             Op::Inserts => self.local(site, 0, || Ok(stateless::inserts())),
             Op::Peek => {
@@ -323,6 +320,29 @@ impl<'a> Wiring<'a> {
             .transpose()?;
         let (step, origin) = (site.step(parts, Grouping::Fields), site.step.owner.clone());
         Ok(self.bolt(step, site.states(Merge::STATES), move || Merge::new(&shape, origin.clone(), batches_of.clone())))
+    }
+
+    fn apply(&mut self, site: &Site, apply: plan::Apply) -> Result<NodeId> {
+        let (types, origin, options) = (site.node.types.clone(), site.step.owner.clone(), self.options.clone());
+        let name = apply.call.name.clone();
+        let shell = match (apply.call.role, self.catalog.get(Kind::Function, &name).map(|it| &it.definition.body)) {
+            (Role::Shell, Some(Body::Shell(shell))) => Some(shell.clone()),
+            _ => None,
+        };
+        // Any number of calls may run at once, so they take turns at a few children. A worker has one of its own.
+        let shared = shell.as_ref().filter(|_| matches!(self.purpose, Purpose::Call));
+        let shared = shared.map(|shell| self.catalog.children.of(&name, shell, options.workers, &options.listener));
+        Ok(self.local(site, 0, move || {
+            let runner = match (&shared, &shell) {
+                (Some(children), _) => Runner::Shell(children.clone()),
+                (None, Some(shell)) => Runner::Shell(Children::new(&name, shell, 1, &options.listener)),
+                (None, None) if let Code::Table(function) = options.functions.code(&apply.call)? => {
+                    Runner::Rust(function)
+                }
+                (None, None) => return Err(format!("{name}() is not a table function").into()),
+            };
+            Ok(Apply::new(apply.clone(), runner, types.clone(), origin.clone()))
+        }))
     }
 
     fn join(&mut self, site: &Site, join: plan::Join) -> Result<NodeId> {

@@ -10,7 +10,7 @@ use super::tokens::{Cursor, is_word};
 use super::{ColumnKind, ColumnSyntax, Command, Create, CreateBody, Select, Show, TableSyntax};
 use crate::{Error, Kind, Options, Result};
 
-/// As Storm's `topology.subprocess.timeout.secs` is in effect.
+/// How long a shell function may take over one tuple, unless it says otherwise.
 const SHELL_TIMEOUT: Duration = Duration::from_secs(30);
 
 const STATEMENTS: [&str; 19] = [
@@ -267,7 +267,14 @@ fn create(cursor: &mut Cursor, Clauses { mut options, on_close }: Clauses) -> Re
             if cursor.words("TABLE") {
                 let columns = cursor.enclosed(typed)?;
                 cursor.expect_words("LANGUAGE SHELL AS")?;
-                CreateBody::Shell { parameters, columns, command: shell_command(cursor)?, timeout: timeout(options)? }
+                let directory = options.remove("directory").map(|it| super::template::plain_text(&it)).transpose()?;
+                CreateBody::Shell {
+                    parameters,
+                    columns,
+                    command: shell_command(cursor)?,
+                    directory,
+                    timeout: timeout(options)?,
+                }
             } else {
                 let returns = cursor.data_type()?;
                 if cursor.words("LANGUAGE SHELL") {
@@ -306,7 +313,7 @@ fn shell_command(cursor: &mut Cursor) -> Result<String> {
 fn timeout(mut options: Options) -> Result<Duration> {
     let given = options.remove("timeout");
     if let Some(other) = options.keys().next() {
-        return Err(Error::unknown("option", other, ["timeout"]));
+        return Err(Error::unknown("option", other, ["directory", "timeout"]));
     }
     let Some(given) = given else { return Ok(SHELL_TIMEOUT) };
     let length = crate::parse_interval(&given).filter(|it| it.months == 0 && it.days == 0 && it.nanoseconds > 0);

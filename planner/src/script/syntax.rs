@@ -97,6 +97,7 @@ pub(crate) enum CreateBody {
         parameters: Vec<(String, ast::DataType)>,
         columns: Vec<(String, ast::DataType)>,
         command: String,
+        directory: Option<String>,
         timeout: Duration,
     },
     Index {
