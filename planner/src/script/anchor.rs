@@ -5,7 +5,7 @@ use std::path::Path;
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::tokens::is_word;
-use super::{Command, Parameters, Statement, sql};
+use super::{Command, CreateBody, Parameters, Statement, sql};
 use crate::{Error, Result};
 
 /// Not so for a URL, or for what starts with a secret, which belongs to the process that reads it.
@@ -23,9 +23,7 @@ impl Statement {
     /// Makes the option `path` start from the author's `folder`, if that is not the working directory here.
     /// Refuses standard input, which would not be the author's.
     pub fn anchored(self, folder: Option<&Path>) -> Result<Self> {
-        if !matches!(self.command, Command::Create(_)) {
-            return Ok(self);
-        }
+        let Command::Create(create) = &self.command else { return Ok(self) };
         let mut tokens = self.tokens.to_vec();
         let opens_options =
             |&at: &usize| is_word(&self.tokens[at - 1], "with") && self.tokens[at].token == Token::LParen;
@@ -51,6 +49,14 @@ impl Statement {
                 let span = tokens[start].span;
                 tokens.splice(start + 1..start + 1, option.map(|token| TokenWithSpan { token, span }));
             }
+        }
+        if matches!(*create.body, CreateBody::Shell { directory: None, .. })
+            && let Some(path) = anchored("directory", ".", folder)?
+        {
+            let (word, span) = (|text| Token::make_word(text, None), tokens[tokens.len() - 1].span);
+            let path = Token::SingleQuotedString(path);
+            let clause = [word("WITH"), Token::LParen, word("directory"), Token::Eq, path, Token::RParen];
+            tokens.extend(clause.map(|token| TokenWithSpan { token, span }));
         }
         Self::new(tokens, Some(&Parameters::new()), self.source)
     }
