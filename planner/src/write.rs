@@ -132,6 +132,13 @@ impl Planner<'_> {
         Some(())
     }
 
+    /// A relation whose rows are sent to it takes an INSERT too, but no other write.
+    fn pushed(&self, name: &str) -> Option<(&Relation, &Feed)> {
+        let relation = self.catalog.relation(name)?;
+        let is_pushed = |feed: &&Feed| feed.options.get("connector").is_some_and(|it| it.eq_ignore_ascii_case("http"));
+        Some((relation, relation.feed.as_ref().filter(is_pushed)?))
+    }
+
     fn target(&self, name: &str) -> Result<(&Relation, &Feed)> {
         let definition = self
             .catalog
@@ -152,12 +159,16 @@ impl Planner<'_> {
     fn insert(&self, mut insert: ast::Insert, binder: &mut Binder) -> Result<(String, WriteKind, LogicalPlan)> {
         let TableObject::TableName(name) = &insert.table else { return Err(Error::new("expected a table's name")) };
         let name = last_name(name);
-        let (_, feed) = self.target(&name)?;
+        let (_, feed) = self.pushed(&name).map_or_else(|| self.target(&name), Ok)?;
         let columns: Vec<Column> = feed
             .columns
             .iter()
             .map(|input| Column { name: input.name.clone(), data_type: input.data_type.clone() })
             .collect();
+        if insert.columns.is_empty() && feed.columns.iter().any(|input| input.metadata.is_some()) {
+            let given = feed.columns.iter().filter(|input| input.metadata.is_none());
+            insert.columns = given.map(|input| vec![Ident::with_quote('"', &input.name)].into()).collect();
+        }
         let mut target = Table::of(&columns);
         for (input, default) in feed.columns.iter().filter_map(|input| Some((input, input.default.as_ref()?))) {
             target.defaults.push((input.name.clone(), binder.expr(stored_expr(default)?, &DFSchema::empty())?));

@@ -1,6 +1,6 @@
 //! The built binary with real clients, servers and a browser. `tests/services/run` installs them, and runs these.
 
-#[expect(dead_code, unused_imports, reason = "the product tests use the rest of it")]
+#[expect(dead_code, reason = "the product tests use the rest of it")]
 #[path = "../product/harness/mod.rs"]
 mod harness;
 

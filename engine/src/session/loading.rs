@@ -19,7 +19,7 @@ impl Topology {
     }
 }
 
-/// The named columns, or all that are not computed.
+/// The named columns, or all that are neither computed nor metadata.
 pub(super) fn inputs<'a>(published: &'a Published, table: &str, columns: &[String]) -> Result<Vec<&'a InputColumn>> {
     let feed = published.catalog.relation(table)?.1.feed.as_ref();
     let unwritable =
@@ -29,7 +29,11 @@ pub(super) fn inputs<'a>(published: &'a Published, table: &str, columns: &[Strin
         let unknown = || tine_planner::Error::unknown("column", name, inputs.clone().map(|input| &*input.name));
         Ok(inputs.clone().find(|input| input.name == *name).ok_or_else(unknown)?)
     };
-    if columns.is_empty() { Ok(inputs.collect()) } else { columns.iter().map(named).collect() }
+    if columns.is_empty() {
+        Ok(inputs.filter(|input| input.metadata.is_none()).collect())
+    } else {
+        columns.iter().map(named).collect()
+    }
 }
 
 /// Each array as one value.

@@ -15,7 +15,10 @@ use crate::{Result, Topology};
 
 /// Has the fork show `part` in the table and in its indexes.
 pub(super) fn apply(topology: &Topology, catalog: &Catalog, table: &str, part: Part, fork: &mut Fork) -> Result<()> {
-    run(topology, catalog, table, part, Err(fork), &mut |_| Ok(()))
+    match catalog.relation(table)?.0.layout {
+        Some(_) => run(topology, catalog, table, part, Err(fork), &mut |_| Ok(())),
+        None => Ok(()),
+    }
 }
 
 /// Whether a row that `part` replaces or removes differs between the two snapshots.

@@ -6,7 +6,7 @@ use futures::{FutureExt, StreamExt};
 use tine_engine::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use tine_engine::{Arguments, Engine, Tuple, Update};
 
-use super::{json, options, started};
+use super::{json, options, refuses, started};
 use crate::harness::{PATIENCE, Sandbox};
 
 const SCRIPT: &str = "CREATE TABLE t (name TEXT DEFAULT 'none', n INT);
@@ -36,6 +36,18 @@ fn a_batch_is_inserted_by_name_and_whole_or_not_at_all() {
     assert_eq!(json(&topology, "SELECT * FROM total"), "[[6]]");
     drop((topology, engine));
     assert_eq!(sandbox.query("SELECT * FROM t ORDER BY n"), ["none,1", "none,2", "c,3"]);
+}
+
+#[test]
+fn a_source_that_is_sent_its_rows_takes_inserts_and_no_other_write() {
+    let engine = Engine::scratch(options());
+    let topology = started(&engine, "CREATE SOURCE s (n INT) WITH (connector = 'http');");
+    refuses(&topology, "INSERT INTO s VALUES (1)", "its rows would be lost");
+    topology.execute("CREATE MATERIALIZED VIEW total AS SELECT sum(n) FROM s").unwrap();
+    topology.push("s", &numbers(&[1, 2])).unwrap();
+    assert_eq!(json(&topology, "BEGIN; INSERT INTO s VALUES (4); SELECT * FROM total; COMMIT"), "[[3]]");
+    assert_eq!(json(&topology, "SELECT * FROM total"), "[[7]]");
+    refuses(&topology, "DELETE FROM s", "cannot be written");
 }
 
 #[test]
