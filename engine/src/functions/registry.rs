@@ -72,6 +72,20 @@ impl Registered for Functions {
 /// store only their names and types. A name is not case-sensitive, and hides a built-in function or an earlier one.
 ///
 /// A function may be run more than once for a row, and on any thread. In a view, its input must only grow.
+///
+/// ```
+/// use tine_engine::arrow::datatypes::DataType;
+/// use tine_engine::{Emitter, Engine, Options, Tuple};
+///
+/// let engine = Engine::scratch(Options::default());
+/// engine.register_function("letters", &[("letter", DataType::Utf8)], |word: &Tuple, out: &mut Emitter| {
+///     word.text(0).unwrap_or_default().chars().for_each(|letter| out.emit([letter]));
+///     Ok(())
+/// });
+/// let rows = engine.topology("words")?.query("SELECT count(DISTINCT letter) FROM letters('banana')")?;
+/// assert_eq!(rows.to_json_arrays(), "[[3]]");
+/// # Ok::<(), tine_engine::Error>(())
+/// ```
 impl Engine {
     /// Adds a function that gives one value for each row, and works on whole arrays.
     ///

@@ -125,6 +125,7 @@ fn an_aggregator_gives_any_number_of_tuples_for_a_batch_or_a_window() {
     let script = "
         batches = events |> groupBy(k) |> aggregate(records(n) AS (at, n), count() AS size) |> persist();
         hours = events |> tumblingWindow(INTERVAL '1' HOUR) |> aggregate(records(n)) |> persist();
+        threes = events |> slidingWindow(3, 2) |> aggregate(records(k)) |> persist();
         drpc highs |> each(split(args) AS word) |> aggregate(records(length(word)));
         INSERT INTO events VALUES (1, 5, '2024-01-01 00:01'), (1, 3, '2024-01-01 00:02'), (2, 1, '2024-01-01 00:03'),
           (1, 8, '2024-01-01 00:04');
@@ -138,6 +139,8 @@ fn an_aggregator_gives_any_number_of_tuples_for_a_batch_or_a_window() {
     assert_eq!(json(&topology, "SELECT place, best FROM hours ORDER BY 1, 2"), "[[1,5],[4,8],[5,9],[5,null]]");
     assert_eq!(json(&topology, "SELECT origin FROM tine_rejects ORDER BY 1"), r#"[["batches"],["hours"]]"#);
     assert_eq!(json(&topology, "CALL highs('bb a ccc')"), "[[1,2],[3,3],[3,null]]");
+    let counts = json(&topology, "SELECT place FROM threes WHERE best IS NULL ORDER BY 1");
+    assert_eq!(counts, "[[2],[3],[3]]");
     assert_eq!(json(&topology, "CALL highs('')"), "[[0,null]]");
 }
 

@@ -36,6 +36,11 @@ fn a_table_function_means_the_same_in_sql_pipelines_and_calls() {
     assert_eq!(json(&topology, "SELECT * FROM total"), "[[3]]");
     assert_eq!(json(&topology, "CALL longest('a ccc bb')"), r#"[["ccc"]]"#);
     assert!(topology.call_quickly("longest", Arguments::Text("a")).is_none(), "a user's code may block");
+    engine.register_function("split", &[("piece", DataType::Utf8)], |_: &Tuple, out: &mut Emitter| {
+        out.emit(["mine"]);
+        Ok(())
+    });
+    assert_eq!(json(&topology, "SELECT * FROM split('a b')"), r#"[["mine"]]"#);
     assert_eq!(json(&topology, "SELECT sum(length) FROM joined, words(w || ' a')"), "[[10]]");
 }
 
@@ -78,6 +83,13 @@ fn scalars_and_filters_are_never_run_while_planning() {
     assert_eq!(json(&topology, "SELECT * FROM piped ORDER BY id"), "[[0],[3],[4]]");
     let rejects = json(&topology, "SELECT origin, split_part(reason, '(', 1) FROM tine_rejects ORDER BY 1, 2");
     assert_eq!(rejects, r#"[["piped","islong"],["shares","islong"],["shares","share"]]"#);
+    let grouped = "SELECT share(two), count(*) FROM shares GROUP BY share(two) ORDER BY share(two)";
+    assert_eq!(json(&topology, grouped), "[[6,2]]");
+    let joined =
+        "SELECT a.id, b.id FROM shares a JOIN shares b ON share(a.id) = b.id AND share(b.id) > a.two + b.two - 1";
+    assert_eq!(json(&topology, joined), "[[4,3]]");
+    let nested = "SELECT id FROM shares s WHERE EXISTS (SELECT 1 FROM piped WHERE piped.id = share(s.id) + 1)";
+    assert_eq!(json(&topology, nested), "[[4]]");
     refuses(&topology, "SELECT share(1, 2)", "share");
     refuses(&topology, "SELECT shaer(1)", "share");
 }
@@ -155,7 +167,13 @@ fn a_program_without_the_function_can_query_its_views_but_not_feed_them() {
 
     let engine = Engine::open(&sandbox.path("state"), options()).unwrap();
     engine.register_function("words", &[("word", DataType::Int64)], |_: &Tuple, _: &mut Emitter| Ok(()));
-    refuses(&engine.topology("job").unwrap(), "CALL split('a')", "gives other types");
+    let topology = engine.topology("job").unwrap();
+    refuses(&topology, "CALL split('a')", "gives other types");
+    let updates = topology.subscription("counts", None).unwrap();
+    refuses(&topology, "INSERT INTO lines VALUES (2, 'a')", "gives other types");
+    let error = updates.last().unwrap().err().expect("a subscriber hears of a failure");
+    assert!(error.to_string().contains("gives other types"), "{error}");
     register_words(&engine);
+    topology.resume().unwrap();
     assert_eq!(json(&started(&engine, "INSERT INTO lines VALUES (3, 'a')"), "SELECT * FROM counts"), r#"[["a",3]]"#);
 }

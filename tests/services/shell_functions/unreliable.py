@@ -6,19 +6,19 @@ import sys
 import time
 from pathlib import Path
 
-from pystorm import Bolt
+from pystorm import Bolt, Tuple
 
 
 class Unreliable(Bolt):
     auto_ack = False
 
-    def initialize(self, conf, context):
+    def initialize(self, conf: dict, context: dict) -> None:
         self.notes = Path(sys.argv[1])
         self.notes.mkdir(exist_ok=True)
         (self.notes / f"child-{os.getpid()}").touch()
         self.log("ready to split")
 
-    def process(self, tup):
+    def process(self, tup: Tuple) -> None:
         words = tup.values.sentence.split()
         for word in words:
             self.emit([word, len(word)])
@@ -31,7 +31,7 @@ class Unreliable(Bolt):
         else:
             self.ack(tup)
 
-    def misbehave(self, tup, way):
+    def misbehave(self, tup: Tuple, way: str) -> None:
         if way == "die":
             os._exit(1)
         elif way == "hang":
