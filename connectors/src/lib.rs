@@ -26,11 +26,13 @@ mod shell;
 mod sink;
 mod source;
 mod stdout;
+mod supplied;
 mod webhook;
 
 pub use decoder::Decoder;
 pub use error::{Error, SpecError};
 pub use format::Inferred;
-pub use service::{Fault, Retry, Secrets, Warn};
-pub use sink::{Gathering, Marker, Piece, Pieces, Publisher, Sink, SinkSpec};
+pub use service::{Fault, Inlet, Intake, Polled, Reach, Retry, Sample, Secrets, Start, Warn};
+pub use sink::{Gathering, Marker, Outlet, Piece, Pieces, Publisher, Sink, SinkSpec};
 pub use source::{Source, SourceColumn, SourceSpec};
+pub use supplied::SUPPLIED;

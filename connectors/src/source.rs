@@ -151,6 +151,11 @@ impl Source {
         Self { identity: identity.into(), warn, ..self }
     }
 
+    /// Has it read from `inlet`, in place of its own connector.
+    pub fn supplied_by(self, inlet: Arc<dyn Inlet>) -> Self {
+        Self { connector: Connector::Service(inlet), ..self }
+    }
+
     pub fn is_finite(&self) -> bool {
         match &self.connector {
             Connector::Bytes(Bytes::File(file), _) => file.poll_interval.is_none(),

@@ -41,6 +41,7 @@ mod session;
 mod sources;
 mod sqlstate;
 mod topology;
+pub mod trident;
 mod wiring;
 
 pub use arrow;

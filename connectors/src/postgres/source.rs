@@ -156,6 +156,7 @@ impl Reader {
         let holding = if reach == Reach::Behind { vec![0] } else { Vec::new() };
         Polled {
             split,
+            batch: None,
             bytes,
             positions: stored.into_iter().collect(),
             receipt: position,

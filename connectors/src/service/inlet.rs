@@ -10,7 +10,7 @@ use crate::SourceColumn;
 use crate::format::Messages;
 
 /// A checked definition.
-pub(crate) trait Inlet: Send + Sync {
+pub trait Inlet: Send + Sync {
     /// It is called again after each outage, with the positions of all that has been handed out by then.
     fn connect(&self, start: &Start) -> Result<Box<dyn Intake>, Fault>;
 
@@ -38,8 +38,8 @@ pub(crate) trait Inlet: Send + Sync {
 }
 
 /// What columns are inferred from.
-pub(crate) enum Sample {
-    /// Up to a few thousand, for a [`MessageFormat`](crate::format::MessageFormat).
+pub enum Sample {
+    /// Up to a few thousand, for a format of messages.
     Messages(Messages),
     /// The columns themselves, and the primary key among them.
     Columns(Vec<SourceColumn>, Vec<usize>),
@@ -47,7 +47,7 @@ pub(crate) enum Sample {
     Bytes(Vec<u8>),
 }
 
-pub(crate) struct Start {
+pub struct Start {
     /// The columns to build. The others are checked, but come as `NullArray`s.
     pub wanted: Vec<bool>,
     pub positions: Positions,
@@ -62,9 +62,14 @@ pub(crate) struct Start {
 }
 
 /// One connection.
-pub(crate) trait Intake {
+pub trait Intake {
     /// Gives what has arrived, at once if there is any. Otherwise it waits, for about a tenth of a second at most.
     fn poll(&mut self) -> Result<Polled, Fault>;
+
+    /// Whether it is polled again after an outage, in place of being connected again.
+    fn outlives_outages(&self) -> bool {
+        false
+    }
 
     /// Someone waits for [`Reach::CaughtUp`], so one that looks at the far side only now and then should look now.
     fn look_again(&mut self) {}
@@ -77,9 +82,11 @@ pub(crate) trait Intake {
 
 /// It commits whole, in one txid.
 #[derive(Default)]
-pub(crate) struct Polled {
+pub struct Polled {
     /// About a megabyte at most. It is decoded on a worker.
     pub split: Option<Box<dyn Split>>,
+    /// In place of `split`: the pieces of a batch that shares its txid with no other batch of this source.
+    pub batch: Option<Vec<Box<dyn Split>>>,
     pub bytes: u64,
     /// The positions that change; `None` removes one. Any change costs a commit.
     pub positions: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
@@ -91,7 +98,7 @@ pub(crate) struct Polled {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Reach {
+pub enum Reach {
     #[default]
     Behind,
     /// With this, it has given all that the far side held when this poll began.

@@ -9,7 +9,7 @@ mod quiet;
 mod trust;
 
 pub use fault::{Fault, Retry, Secrets, Warn};
-pub(crate) use inlet::{Inlet, Intake, Polled, Reach, Sample, Start};
+pub use inlet::{Inlet, Intake, Polled, Reach, Sample, Start};
 pub(crate) use pump::Pump;
 pub(crate) use quiet::Quiet;
 pub(crate) use trust::{CA_FILE, Trust};
@@ -51,4 +51,5 @@ pub(crate) const SERVICES: &[Service] = &[
     crate::redis::SERVICE,
     crate::shell::SERVICE,
     crate::webhook::SERVICE,
+    crate::supplied::SERVICE,
 ];

@@ -26,6 +26,8 @@ pub(crate) struct Pump {
     unstarted: Option<Reader>,
     is_finite: bool,
     cut: Cut,
+    /// What is left of the batch that the open txid has taken, if it has taken one.
+    batch: Option<std::vec::IntoIter<Box<dyn Split>>>,
     uncut: Option<Receipt>,
     unacked: VecDeque<(Txid, Receipt)>,
     read_bytes: u64,
@@ -66,7 +68,7 @@ impl Pump {
         let cut = Cut { holding: vec![u64::MAX], ..Cut::default() };
         let (shared, uncut, unacked, read_bytes, has_ended, caught_up) = Default::default();
         let unstarted = Some(Reader { inlet, start, secrets, retry });
-        Self { shared, unstarted, is_finite, cut, uncut, unacked, read_bytes, has_ended, caught_up }
+        Self { shared, unstarted, is_finite, cut, batch: None, uncut, unacked, read_bytes, has_ended, caught_up }
     }
 }
 
@@ -84,10 +86,7 @@ impl Reader {
                 Ok(()) => break,
                 // A replay holds up its topology, so it does not wait.
                 Err(Fault::Outage(cause)) if self.start.until.is_none() => {
-                    let delay = self.retry.failed(&cause);
-                    let mut state = shared.state.lock();
-                    state.health.trouble = Some(cause);
-                    if !shared.changed.wait_while_for(&mut state, |state| !state.is_closing, delay).timed_out() {
+                    if !self.wait_out(cause, shared) {
                         break;
                     }
                 }
@@ -100,6 +99,14 @@ impl Reader {
         shared.state.lock().is_over = true;
         shared.changed.notify_all();
         waker();
+    }
+
+    /// Waits before another attempt, and says whether to make one.
+    fn wait_out(&mut self, cause: String, shared: &Shared) -> bool {
+        let delay = self.retry.failed(&cause);
+        let mut state = shared.state.lock();
+        state.health.trouble = Some(cause);
+        shared.changed.wait_while_for(&mut state, |state| !state.is_closing, delay).timed_out()
     }
 
     fn converse(
@@ -131,7 +138,13 @@ impl Reader {
             if told.as_ref().is_some_and(|(.., seen)| *seen != looks) {
                 intake.look_again();
             }
-            let polled = intake.poll()?;
+            let polled = match intake.poll() {
+                Err(Fault::Outage(cause)) if intake.outlives_outages() => {
+                    self.wait_out(cause, shared);
+                    continue;
+                }
+                polled => polled?,
+            };
             self.retry.succeeded();
             for (key, value) in polled.positions.clone() {
                 match value {
@@ -153,7 +166,7 @@ impl Reader {
 }
 
 fn has_content(polled: &Polled) -> bool {
-    polled.split.is_some() || !polled.positions.is_empty() || polled.receipt.is_some()
+    polled.split.is_some() || polled.batch.is_some() || !polled.positions.is_empty() || polled.receipt.is_some()
 }
 
 /// Opens a txid for positions alone.
@@ -171,6 +184,9 @@ impl Spout for Pump {
             let (shared, waker) = (self.shared.clone(), waker.clone());
             std::thread::Builder::new().name("tine-source".into()).spawn(move || reader.run(&shared, &waker))?;
         }
+        if let Some(rest) = &mut self.batch {
+            return Ok(rest.next().map_or(Next::Pending, Next::Split));
+        }
         let mut state = self.shared.state.lock();
         while let Some((polled, connection, looks)) = state.ahead.pop_front() {
             self.shared.changed.notify_all();
@@ -183,7 +199,9 @@ impl Spout for Pump {
             self.has_ended = polled.reach == Reach::Ended;
             self.caught_up = (polled.reach == Reach::CaughtUp).then_some(looks).or(self.caught_up);
             if needs_txid {
-                return Ok(Next::Split(polled.split.unwrap_or_else(|| Box::new(NoRows))));
+                self.batch = polled.batch.map(Vec::into_iter);
+                let first = polled.split.or_else(|| self.batch.as_mut()?.next());
+                return Ok(Next::Split(first.unwrap_or_else(|| Box::new(NoRows))));
             }
         }
         match &state.failure {
@@ -194,11 +212,16 @@ impl Spout for Pump {
         }
     }
 
+    fn owed_split(&mut self) -> Option<Box<dyn Split>> {
+        self.batch.as_mut()?.next()
+    }
+
     fn look_again(&mut self) {
         self.shared.state.lock().looks += 1;
     }
 
     fn cut(&mut self, txid: Txid) -> Result<Cut, Failure> {
+        self.batch = None;
         self.unacked.extend(self.uncut.take().map(|receipt| (txid, receipt)));
         Ok(Cut { positions: std::mem::take(&mut self.cut.positions), holding: self.cut.holding.clone() })
     }

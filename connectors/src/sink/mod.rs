@@ -74,7 +74,7 @@ pub enum Marker {
 }
 
 /// A checked definition.
-pub(crate) trait Outlet: Send + Sync {
+pub trait Outlet: Send + Sync {
     /// `identity` is sixteen hexadecimal digits that name this sink of this state, and so its marker.
     fn connect(&self, identity: &str) -> Result<Box<dyn Publisher>, Fault>;
 
@@ -124,6 +124,11 @@ impl Sink {
         let outlet = new(&spec, &options)?;
         options.refuse_unread(&format!("a '{}' sink as it is defined here", service.names[0]))?;
         Ok(Some(Self { outlet, secrets: spec.secrets }))
+    }
+
+    /// Has it publish through `outlet`, in place of its own connector.
+    pub fn supplied_by(self, outlet: Arc<dyn Outlet>) -> Self {
+        Self { outlet, ..self }
     }
 
     pub fn connect(&self, identity: &str) -> Result<Box<dyn Publisher>, Fault> {

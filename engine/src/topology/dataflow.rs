@@ -73,7 +73,8 @@ impl Dataflow {
         let printed =
             self.printed.iter().collect::<HashSet<_>>().into_iter().filter_map(|view| watchable(catalog, view).ok());
         let watched: Vec<_> = printed.map(|entry| Watched { entry: entry.clone(), changes: Arc::default() }).collect();
-        let (logged, outboxes) = (subscribed(catalog, &snapshot).collect::<Vec<_>>(), sinks::open(catalog, &snapshot)?);
+        let (logged, outboxes) =
+            (subscribed(catalog, &snapshot).collect::<Vec<_>>(), sinks::open(catalog, &snapshot, &topology.supplied)?);
         let open = &mut |entry: &Entry, wanted: &[bool]| -> Result<(Box<dyn Spout>, Option<StateId>)> {
             match entry.connector()?.filter(|source| !source.is_pushed()).zip(entry.positions) {
                 None => {
@@ -89,7 +90,7 @@ impl Dataflow {
                     Err(tine_planner::Error::new(error).hint("give it a folder with --state").into())
                 }
                 Some((source, state)) => {
-                    let source = source.known_as(&entry.identity, options.warn());
+                    let source = topology.supplied.source(entry, source).known_as(&entry.identity, options.warn());
                     let spout = source.open(wanted, sources::read_positions(&snapshot, state)?);
                     Ok((spout.map_err(|cause| Error::Source { name: entry.name().into(), cause })?, Some(state)))
                 }

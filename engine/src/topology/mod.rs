@@ -57,6 +57,7 @@ pub struct Topology {
     current: RwLock<Current>,
     lifecycle: RwLock<Lifecycle>,
     claims: ingest::Claims,
+    pub(crate) supplied: crate::trident::Supplied,
     interest: Mutex<subscription::Interest>,
     /// How often it has been asked to stop.
     stops: AtomicU64,
@@ -92,6 +93,7 @@ impl Topology {
             current: RwLock::default(),
             lifecycle: RwLock::new(lifecycle),
             claims: Default::default(),
+            supplied: Default::default(),
             interest: Mutex::default(),
             stops: AtomicU64::new(0),
             commits: watch::Sender::new(()),

@@ -12,6 +12,7 @@ use super::Topology;
 use super::dataflow::GLANCE;
 use crate::catalog::Catalog;
 use crate::publishing::{Courier, Outbox};
+use crate::trident::Supplied;
 use crate::{Error, Options, Result, rows, sources};
 
 pub(crate) struct Sinks {
@@ -21,11 +22,11 @@ pub(crate) struct Sinks {
     _ledger: Arc<Ledger>,
 }
 
-pub(super) fn open(catalog: &Catalog, snapshot: &Snapshot) -> Result<Vec<(Arc<Outbox>, Sink)>> {
+pub(super) fn open(catalog: &Catalog, snapshot: &Snapshot, supplied: &Supplied) -> Result<Vec<(Arc<Outbox>, Sink)>> {
     let mut sinks = Vec::new();
     for entry in catalog.entries() {
         if let Some((states, sink)) = entry.outbox.zip(sources::sink(&entry.definition)?) {
-            sinks.push((Arc::new(Outbox::open(entry.clone(), states, snapshot)?), sink));
+            sinks.push((Arc::new(Outbox::open(entry.clone(), states, snapshot)?), supplied.sink(entry, sink)));
         }
     }
     Ok(sinks)
