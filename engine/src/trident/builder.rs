@@ -28,7 +28,6 @@ pub(super) struct Graph {
     pub calls: Vec<(Clause, Vec<Clause>)>,
     /// By stream: its input and steps, for as long as nothing reads it.
     pub loose: Vec<Option<(String, Vec<Clause>)>>,
-    pub code: Vec<Code>,
     pub supplies: Supplies,
     mistake: Option<Error>,
 }
@@ -59,12 +58,12 @@ impl Graph {
 
     pub fn add_code(&mut self, site: Site, code: Option<Code>) {
         let Some(code) = code else { return };
-        match self.code.iter().find(|own| own.name == code.name) {
+        match self.supplies.code.iter().find(|own| own.name == code.name) {
             None if scalar(&code.name).is_some() || aggregate(&code.name).is_some() => {
                 let error = Error::new(format!("the name \"{}\" would hide a built-in function", code.name));
                 self.check::<()>(site, Err(error));
             }
-            None => self.code.push(code),
+            None => self.supplies.code.push(code),
             Some(own) if own.is(&code) => {}
             Some(_) => {
                 let error = Error::new(format!("there are two operations named \"{}\"", code.name));
@@ -165,6 +164,6 @@ impl TridentTopology {
         for (head, steps) in std::mem::take(&mut graph.calls) {
             graph.pipeline(head, &steps);
         }
-        Ok(BuiltTopology { clauses: graph.clauses, ends, code: graph.code, supplies: graph.supplies })
+        Ok(BuiltTopology { clauses: graph.clauses, ends, supplies: graph.supplies })
     }
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use tine_planner::{Kind, Parameters};
 
 use super::builder::OWN;
-use super::operations::Code;
 use super::supplied::Supplies;
 use super::text::{Clause, quoted};
 use crate::{Engine, Error, Result, Script, Topology};
@@ -18,7 +17,6 @@ pub struct BuiltTopology {
     pub(super) clauses: Vec<Clause>,
     /// The sinks that keep streams without state running.
     pub(super) ends: Vec<String>,
-    pub(super) code: Vec<Code>,
     pub(super) supplies: Supplies,
 }
 
@@ -46,7 +44,13 @@ impl BuiltTopology {
     }
 
     fn submit(&self, engine: &Engine, topology: &Topology) -> Result<()> {
-        self.code.iter().for_each(|code| code.register(engine));
+        for other in engine.topologies().iter().filter(|other| other.name() != topology.name()) {
+            if let Some(code) = self.supplies.code.iter().find(|code| other.supplied.clashes_with(code)) {
+                let error = format!("topology \"{}\" has another operation named \"{}\"", other.name(), code.name);
+                return Err(tine_planner::Error::new(error).hint("rename one, or clone the first to share it").into());
+            }
+        }
+        self.supplies.code.iter().for_each(|code| code.register(engine));
         let script = Script::parse(SCRIPT, &self.script(), &Parameters::new())?;
         topology.check_with_inputs(&script)?;
         // An earlier version may be running, with its own code. If it has failed, that has been reported.

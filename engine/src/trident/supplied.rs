@@ -1,4 +1,4 @@
-//! The spouts and outside states that a program has given one topology. The catalog has only their names.
+//! The spouts, operations and outside states that a program has given one topology. The catalog has only their names.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use tine_connectors::{Fault, Gathering, Outlet, Publisher, SUPPLIED, Sink, Sourc
 use tine_planner::Body;
 use tine_state::Txid;
 
+use super::operations::Code;
 use super::spout::{SharedSpout, SpoutInlet};
 use crate::catalog::Entry;
 
@@ -21,6 +22,7 @@ pub(super) type Connect = Arc<dyn Fn(Reached) -> Box<dyn Publisher> + Send + Syn
 pub(super) struct Supplies {
     pub spouts: HashMap<String, SharedSpout>,
     pub stores: HashMap<String, Connect>,
+    pub code: Vec<Code>,
 }
 
 #[derive(Default)]
@@ -46,6 +48,11 @@ fn is_supplied(options: &tine_planner::Options) -> bool {
 impl Supplied {
     pub(super) fn replace(&self, supplies: Supplies, committed: Txid) {
         *self.0.write() = (supplies, Arc::new(committed.into()));
+    }
+
+    /// Whether it uses other code by the same name.
+    pub(super) fn clashes_with(&self, code: &Code) -> bool {
+        self.0.read().0.code.iter().any(|own| own.name == code.name && !own.is(code))
     }
 
     pub fn source(&self, entry: &Entry, source: Source) -> Source {

@@ -213,3 +213,19 @@ fn a_wrong_type_is_reported_at_its_call_on_submission() {
     let error = Engine::scratch(Options::default()).submit_topology("t", topology.build().unwrap()).err().unwrap();
     assert!(error.to_string().starts_with(&format!("{}:{line}:", file!())), "{error}");
 }
+
+#[test]
+fn one_topology_cannot_replace_the_code_of_another() {
+    let engine = Engine::scratch(Options::default());
+    let submit = |name, keep: Predicate| {
+        let topology = TridentTopology::new();
+        topology.new_drpc_stream("f").filter([], keep);
+        engine.submit_topology(name, topology.build()?)
+    };
+    let all = filter("keep", |_: &Tuple| true);
+    let first = submit("first", all.clone()).unwrap();
+    let error = submit("second", filter("keep", |_: &Tuple| false)).err().unwrap().to_string();
+    assert!(error.starts_with("topology \"first\" has another operation named \"keep\""), "{error}");
+    assert_eq!(call(&first, "f", "x"), r#"[["x"]]"#);
+    submit("second", all).unwrap();
+}

@@ -205,3 +205,35 @@ fn a_spout_must_be_supplied_and_a_new_state_cannot_have_its_history() {
     assert!(topology.definitions().iter().all(|definition| definition.name != "$end1"));
     assert!(topology.flush().unwrap_err().to_string().contains("this program has not supplied"));
 }
+
+/// Emits one batch.
+struct Once(fn(&mut BatchCollector));
+
+impl OpaqueSpout for Once {
+    type Metadata = ();
+
+    fn output_fields(&self) -> Vec<(&str, DataType)> {
+        vec![("number", INT)]
+    }
+
+    fn emit_batch(&mut self, _: u64, previous: Option<()>, out: &mut BatchCollector) -> Result<Option<()>, Failure> {
+        Ok(previous.is_none().then(|| self.0(out)))
+    }
+}
+
+#[test]
+fn a_large_batch_has_one_txid_and_one_that_does_not_fit_commits_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let count = |emit| {
+        let topology = TridentTopology::new();
+        topology.new_stream("s", Input::opaque(Once(emit))).aggregate([], Count, ["n"]).persist("sizes", []);
+        let options = Options { batch_time: std::time::Duration::ZERO, ..Options::default() };
+        let running = Engine::open(folder.path(), options)?.submit_topology("t", topology.build()?)?;
+        running.flush().map(|()| stored(&running, "sizes"))
+    };
+    let refusal = |emit| count(emit).unwrap_err().to_string();
+    assert!(refusal(|out| ["1", "x"].into_iter().for_each(|it| out.emit([it]))).contains("\"number\" is BIGINT"));
+    assert!(refusal(|out| out.emit([1, 2])).contains("it emitted 2 values, and not 1"));
+    assert!(refusal(|out| out.emit_arrays([])).contains("emit_arrays needs 1 arrays"));
+    assert_eq!(count(|out| (0..30_000).for_each(|number| out.emit([number]))).unwrap(), "[[30000]]");
+}
