@@ -24,6 +24,7 @@ mod spout_set;
 mod stop;
 mod topology;
 mod transaction;
+pub mod tuple;
 mod worker;
 
 pub use batch::Batch;
