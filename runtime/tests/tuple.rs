@@ -234,3 +234,72 @@ fn values_carry_any_serde_type() {
     let json = r#"[null,true,1,2.5,"a",{"k":18446744073709551615}]"#;
     assert_eq!(serde_json::from_str::<Value>(json).unwrap().to_string(), json);
 }
+
+#[test]
+fn word_count_emits_running_totals() {
+    let ((mut builder, _verdicts), (sender, totals), mut counts) = (numbers(1), unbounded(), HashMap::new());
+    let split = step(|_, tuple, out| {
+        "the cow jumped over the moon".split(' ').try_for_each(|word| out.emit(&[&tuple], values![word]))
+    });
+    let count = step(move |_, tuple, _| {
+        let total = counts.entry(tuple.get(0)?.clone()).and_modify(|total| *total += 1).or_insert(1);
+        Ok(sender.send(format!("{} {total}", tuple.text(0)?))?)
+    });
+    builder.set_bolt("split", split, 8).shuffle_grouping("numbers");
+    builder.set_bolt("count", count, 12).fields_grouping("split", ["n"]);
+    let _cluster = submit(builder, Config::default());
+    let totals: BTreeSet<_> = receive(&totals).take(6).collect();
+    assert!(totals.iter().eq(["cow 1", "jumped 1", "moon 1", "over 1", "the 1", "the 2"]));
+}
+
+#[test]
+fn debug_mode_logs_each_step_of_a_tuple() {
+    let ((mut builder, _verdicts), (sender, lines), cluster) = (numbers(1), unbounded(), LocalCluster::new());
+    let bolt = step(|_, tuple, out| out.emit(&[], values![7]).map(|()| out.ack(tuple)));
+    builder.set_bolt("bolt", bolt, 1).shuffle_grouping("numbers");
+    let log = Arc::new(move |line: &str| drop(sender.send(line.to_string())));
+    let config = Config { debug: true, log, ..Config::default() };
+    cluster.submit_topology("t", config, builder.create_topology().unwrap()).unwrap();
+    let expected = [
+        "t numbers:1: emit [0,0] on default to [2]",
+        "t bolt:2: execute [0,0] from numbers:1 on default",
+        "t bolt:2: emit [7] on default to []",
+        "t bolt:2: ack [0,0] from numbers:1 on default",
+        "t numbers:1: acked 0",
+    ];
+    assert_eq!(receive(&lines).take(5).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn a_tree_outlives_its_timeout_while_a_bolt_resets_it() {
+    let ((mut builder, verdicts), held, mut ticks) = (numbers(1), Arc::new(parking_lot::Mutex::new(None)), 0);
+    let slow = step(move |_, tuple, out| {
+        let mut held = held.lock();
+        if !tuple.is_tick() {
+            *held = Some(tuple);
+        }
+        ticks += held.iter().inspect(|tuple| out.reset_timeout(tuple)).count();
+        held.take_if(|_| ticks > 150).into_iter().for_each(|tuple| out.ack(tuple));
+        Ok(())
+    });
+    builder.set_bolt("slow", slow, 1).shuffle_grouping("numbers").set_tick_period(Duration::from_millis(10));
+    let _cluster = submit(builder, Config { message_timeout: Duration::from_secs(1), ..Config::default() });
+    assert_eq!(receive(&verdicts).next(), Some((0, true)));
+}
+
+#[test]
+fn a_topology_pauses_resumes_and_drains_when_killed() {
+    let (mut builder, _verdicts) = numbers(i64::MAX);
+    let bolt = step(|_, tuple, out| out.emit(&[&tuple], values![0]).map(|()| out.ack(tuple)));
+    builder.set_bolt("bolt", bolt, 2).shuffle_grouping("numbers");
+    let cluster = submit(builder, Config::default());
+    await_stats(&cluster, |stats| stats["numbers"].acked > 1000);
+    cluster.deactivate("t").unwrap();
+    await_stats(&cluster, |stats| stats["numbers"].pending == 0);
+    let before = cluster.stats("t").unwrap()["numbers"].acked;
+    cluster.activate("t").unwrap();
+    await_stats(&cluster, |stats| stats["numbers"].acked > before + 1000);
+    let stats = cluster.kill_topology("t").unwrap();
+    assert_eq!((stats["numbers"].acked, stats["numbers"].failed), (stats["numbers"].emitted, 0));
+    assert!(matches!(cluster.activate("t"), Err(TopologyError::NotAlive(_))));
+}
