@@ -13,8 +13,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::process::{Process, Program};
-use super::wire::{self, INFO, Message, Reader};
-use crate::Waker;
+use super::wire::{self, Emit, INFO, Message, Reader};
+use crate::tuple::{DEFAULT_STREAM, TaskId};
+use crate::{Failure, Waker};
 
 /// Reads of the child's output that may wait to be handled.
 const READS_AHEAD_MAX: usize = 4;
@@ -40,6 +41,12 @@ pub enum Trouble {
     Broken(String),
 }
 
+impl Trouble {
+    pub(super) fn bad_emit(why: Failure) -> Self {
+        Self::Broken(format!("the program emitted a tuple that cannot be sent: {why}"))
+    }
+}
+
 /// All that it takes to start a child.
 #[derive(Clone)]
 pub struct Handshake {
@@ -48,6 +55,7 @@ pub struct Handshake {
     pub(super) context: Value,
     pub(super) timeout: Duration,
     pub(super) log: Log,
+    pub(super) report_error: Log,
     /// Called when messages have come.
     pub(super) waker: Waker,
 }
@@ -59,13 +67,14 @@ impl Handshake {
             "taskid": 1,
             "componentid": name,
             "task->component": { "1": name },
-            "streams": [wire::DEFAULT_STREAM],
-            "stream->outputfields": { wire::DEFAULT_STREAM: outputs },
+            "streams": [DEFAULT_STREAM],
+            "stream->outputfields": { DEFAULT_STREAM: outputs },
             "stream->target->grouping": {},
             "source->stream->grouping": {},
             "source->stream->fields": {},
         });
-        Self { program, conf: json!({ "topology.name": name }), context, timeout, log, waker: Arc::new(|| ()) }
+        let conf = json!({ "topology.name": name });
+        Self { program, conf, context, timeout, report_error: log.clone(), log, waker: Arc::new(|| ()) }
     }
 }
 
@@ -85,7 +94,7 @@ pub(super) struct Child<V> {
 }
 
 impl<V: DeserializeOwned + Send + 'static> Child<V> {
-    pub fn start(Handshake { program, conf, context, timeout, log, waker }: &Handshake) -> Result<Self, Trouble> {
+    pub fn start(Handshake { program, conf, context, timeout, log, waker, .. }: &Handshake) -> Result<Self, Trouble> {
         let (process, stdin, stdout, stderr) = Process::start(program).map_err(Trouble::Broken)?;
         let ((input, to_write), (read, output), (has_errors, errors_end)) =
             (unbounded(), bounded(READS_AHEAD_MAX), bounded::<()>(0));
@@ -129,6 +138,16 @@ impl<V: DeserializeOwned + Send + 'static> Child<V> {
         let length = bytes.len();
         _ = self.input.send(bytes);
         Ok(length)
+    }
+
+    /// Tells it which tasks its tuple went to, if it has asked.
+    pub fn answer(&self, emit: &Emit<V>, tasks: &[TaskId]) -> Result<(), Trouble> {
+        if emit.needs_task_ids { self.send(&tasks).map(drop) } else { Ok(()) }
+    }
+
+    /// It will be the next to be received.
+    pub fn put_back(&mut self, message: Message<V>) {
+        self.unhandled.push_front(message);
     }
 
     /// A busy child has work for a while, so its output is read less eagerly.

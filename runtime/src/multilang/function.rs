@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use super::child::{Handshake, Log, Trouble, gist};
 use super::inputs::{BoltChild, unknown};
 use super::process::Program;
-use super::wire::{DEFAULT_STREAM, Emit, Message};
+use super::wire::{Emit, Message};
 use crate::Failure;
+use crate::tuple::DEFAULT_STREAM;
 
 /// How often a tuple is tried before it is given up.
 const ATTEMPTS: usize = 3;
@@ -74,9 +75,8 @@ impl ShellFunction {
     fn start(&self) -> Result<BoltChild<Value>, Trouble> {
         let mut bolt = BoltChild::start(&self.handshake)?;
         // A program that fails in its own setup would otherwise have every tuple blamed for it.
-        let mut round = Round::new(Vec::new(), self);
-        round.run(&mut bolt).map_err(|trouble| Trouble::Broken(format!("before its first tuple, {trouble}")))?;
-        Ok(bolt)
+        bolt.await_setup(&self.handshake).map_err(|trouble| Trouble::Broken(format!("before its first tuple, {trouble}")))?;
+        if bolt.has_caught_up() { Ok(bolt) } else { Err(Trouble::Broken("the program emitted before its first tuple".into())) }
     }
 
     /// Tries each tuple once at most. It gives `None` for those that must wait for another round.
@@ -84,14 +84,13 @@ impl ShellFunction {
         let mut bolt = self.bolt.take().map_or_else(|| self.start(), Ok)?;
         let mut round = Round::new(tuples, self);
         let end = round.run(&mut bolt);
-        let Round { mut outcomes, has_erred, is_ambiguous, .. } = round;
+        let Round { mut outcomes, is_ambiguous, .. } = round;
         match end {
             _ if is_ambiguous => {
                 outcomes.fill(None);
                 self.is_serial = true;
             }
-            // After an error, its heartbeats may be out of step.
-            Ok(()) => self.bolt = (!has_erred).then_some(bolt),
+            Ok(()) => self.bolt = Some(bolt),
             Err(trouble) => {
                 // It has most likely ended over the tuple that it failed, or else over the first that it left open.
                 if !outcomes.iter().any(|outcome| matches!(outcome, Some(Err(_)))) {
@@ -133,14 +132,14 @@ struct Round<'a> {
     /// By id, those that are sent, but neither acked nor failed.
     open: HashMap<u64, usize>,
     emitted: Vec<(Vec<Vec<Value>>, usize)>,
-    has_erred: bool,
+    
     is_ambiguous: bool,
 }
 
 impl<'a> Round<'a> {
     fn new(tuples: Vec<&'a [Value]>, function: &'a ShellFunction) -> Self {
         let (outcomes, emitted) = (vec![None; tuples.len()], vec![Default::default(); tuples.len()]);
-        Self { function, tuples, outcomes, open: HashMap::new(), emitted, has_erred: false, is_ambiguous: false }
+        Self { function, tuples, outcomes, open: HashMap::new(), emitted,  is_ambiguous: false }
     }
 
     fn run(&mut self, bolt: &mut BoltChild<Value>) -> Result<(), Trouble> {
@@ -158,7 +157,9 @@ impl<'a> Round<'a> {
         let mut reason = None;
         loop {
             while sent < self.tuples.len() && bolt.has_room() {
-                self.open.insert(bolt.send(SOURCE, DEFAULT_STREAM, 0, self.tuples[sent])?, sent);
+                let id = bolt.new_id();
+bolt.send(id, SOURCE, DEFAULT_STREAM, 0, self.tuples[sent])?;
+self.open.insert(id, sent);
                 sent += 1;
                 // Its answer follows whatever the bolt emits after its last ack.
                 if sent == self.tuples.len() {
@@ -176,15 +177,13 @@ impl<'a> Round<'a> {
                 Some(Message::Ack(id)) => ("acked", id, Ok(Vec::new())),
                 Some(Message::Fail(id)) => ("failed", id, Err(reason.take().unwrap_or("the program failed it".into()))),
                 Some(Message::Emit(emit)) => {
-                    if emit.needs_task_ids {
-                        bolt.child.send(&[0; 0])?;
-                    }
+                    bolt.child.answer(&emit, &[])?;
                     self.collect(emit)?;
                     continue;
                 }
                 Some(Message::Error(text)) => {
                     reason = Some(gist(&text));
-                    self.has_erred = true;
+                    
                     continue;
                 }
                 _ => continue,
@@ -196,7 +195,7 @@ impl<'a> Round<'a> {
 
     fn collect(&mut self, emit: Emit<Value>) -> Result<(), Trouble> {
         let at = match (&emit.anchors[..], self.tuples.len()) {
-            (_, 0) => return Err(Trouble::Broken("the program emitted a tuple".into())),
+            
             (_, 1) => 0,
             ([id], _) if let Some(&at) = self.open.get(id) => at,
             _ => {

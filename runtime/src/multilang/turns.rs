@@ -1,11 +1,14 @@
 //! A child that is a spout. It gets one order at a time, and ends its turn with `sync`.
 
+use std::time::Duration;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::child::{Child, Handshake, Trouble};
+use super::child::{Child, Handshake, Log, Trouble};
 use super::wire::{Emit, Message};
+use crate::tuple::TaskId;
 
 /// What a spout is told to do.
 #[derive(Clone, Copy, Serialize)]
@@ -26,14 +29,14 @@ pub enum Order<'a> {
 /// The protocol's side of a spout, whose tuples have values of type `V`.
 pub struct SpoutChild<V> {
     child: Child<V>,
-    log: super::Log,
+    report_error: Log,
     is_in_turn: bool,
 }
 
 impl<V: DeserializeOwned + Send + 'static> SpoutChild<V> {
     /// Starts the program and shakes hands.
     pub fn start(handshake: &Handshake) -> Result<Self, Trouble> {
-        Ok(Self { child: Child::start(handshake)?, log: handshake.log.clone(), is_in_turn: false })
+        Ok(Self { child: Child::start(handshake)?, report_error: handshake.report_error.clone(), is_in_turn: false })
     }
 
     /// Whether its turn is still open. It takes no order until that is over.
@@ -53,11 +56,11 @@ impl<V: DeserializeOwned + Send + 'static> SpoutChild<V> {
     }
 
     /// The turn's next tuple, unless the turn ends or `wait` passes. Each must be [answered](Self::answer).
-    pub fn emitted(&mut self, wait: std::time::Duration) -> Result<Option<Emit<V>>, Trouble> {
+    pub fn emitted(&mut self, wait: Duration) -> Result<Option<Emit<V>>, Trouble> {
         match self.child.receive_within(wait)? {
             Some(Message::Emit(emit)) => return Ok(Some(emit)),
             Some(Message::Sync) => self.is_in_turn = false,
-            Some(Message::Error(text)) => (self.log)(&text),
+            Some(Message::Error(text)) => (self.report_error)(&text),
             Some(_) => return Err(Trouble::Broken("the program sent a message that only a bolt may send".into())),
             None => {}
         }
@@ -65,8 +68,8 @@ impl<V: DeserializeOwned + Send + 'static> SpoutChild<V> {
     }
 
     /// Tells it which tasks its tuple went to, if it has asked.
-    pub fn answer(&self, emit: &Emit<V>, tasks: &[u32]) -> Result<(), Trouble> {
-        if emit.needs_task_ids { self.child.send(&tasks).map(drop) } else { Ok(()) }
+    pub fn answer(&self, emit: &Emit<V>, tasks: &[TaskId]) -> Result<(), Trouble> {
+        self.child.answer(emit, tasks)
     }
 
     /// Closes its input, and gives it a moment to exit. Dropping it kills it at once.

@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::tuple::{DEFAULT_STREAM, TaskId};
+
 const END: &[u8] = b"\nend\n";
 const MESSAGE_BYTES_MAX: usize = 16 << 20;
 const READ_BYTES: usize = 64 << 10;
 const QUOTED_CHARS_MAX: usize = 200;
-pub(super) const DEFAULT_STREAM: &str = "default";
 
 pub(super) fn frame(message: &impl Serialize) -> serde_json::Result<Vec<u8>> {
     let mut bytes = serde_json::to_vec(message)?;
@@ -30,7 +31,7 @@ pub struct Emit<V> {
     pub bytes: usize,
     pub(super) stream: Option<String>,
     /// The receiver of a direct emit.
-    pub(super) task: Option<u32>,
+    pub(super) task: Option<TaskId>,
     pub(super) anchors: Vec<u64>,
     pub(super) needs_task_ids: bool,
 }
@@ -91,7 +92,7 @@ struct Fields<V> {
     tuple: Option<Vec<V>>,
     id: Option<Box<RawValue>>,
     stream: Option<String>,
-    task: Option<u32>,
+    task: Option<TaskId>,
     anchors: Option<Anchors>,
     need_task_ids: Option<bool>,
     msg: Option<Value>,

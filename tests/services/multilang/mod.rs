@@ -2,6 +2,7 @@
 
 mod function;
 mod source;
+mod topology;
 
 use crate::harness::{Sandbox, repository};
 
@@ -19,7 +20,7 @@ fn component(class: &str, sandbox: &Sandbox) -> String {
 }
 
 fn node_bolt() -> String {
-    format!("node {}", script("reverse.js"))
+    format!("node {}", script("reverse.cjs"))
 }
 
 /// The numbers that a spout has written to this file, in order of size.
