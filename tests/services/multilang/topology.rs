@@ -8,7 +8,7 @@ use tine_engine::multilang::{ShellBolt, ShellSpout};
 use tine_engine::tuple::*;
 
 use super::{component, node_bolt, python, recorded};
-use crate::harness::{PATIENCE, Sandbox, repository, until};
+use crate::harness::{PATIENCE, Sandbox, until};
 
 #[expect(dead_code, reason = "its main is not called")]
 #[path = "../../../examples/rust/word_count.rs"]
@@ -188,7 +188,7 @@ fn a_bolt_that_cannot_get_ready_fails_the_submission() {
 #[test]
 #[ignore = "needs pystorm; run tests/services/run"]
 fn the_word_count_example_counts_words() {
-    let lines = ["the cow jumped  over the moon", "", "the man"].map(String::from);
-    let counted = word_count::count_words(&python(), &repository(), lines.into(), 500).unwrap();
+    let text = "the cow jumped  over the moon\n\nthe man";
+    let counted = word_count::count_words(&format!("'{}'", python()), text, 500).unwrap();
     assert_eq!((counted.words, counted.distinct), (4000, 6));
 }
