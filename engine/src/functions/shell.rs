@@ -65,7 +65,7 @@ impl Children {
         let tuples = (0..rows).map(|row| writers.iter().map(|write| value(row, write)).collect());
         let tuples: Vec<Vec<Value>> = tuples.collect::<Result<_, _>>()?;
         let mut child = self.borrow(stop)?;
-        let outcomes = child.apply(&tuples);
+        let outcomes = child.apply(&tuples, stop);
         self.idle.lock().push(child);
         self.returned.notify_one();
         let tuple = |values: Vec<Value>| {

@@ -96,7 +96,8 @@ pub fn run(mut builder: TopologyBuilder, text: &str, passes: usize) -> Result<Co
     let lines: Arc<[Value]> = text.lines().map(Value::from).collect();
     let total = lines.len().checked_mul(passes).filter(|&total| total > 0).ok_or("there is nothing to count")?;
     let ((done, time), (result, results)) = (channel(), channel());
-    let sentences = move || Sentences { lines: lines.clone(), total, emitted: 0, acked: 0, start: None, done: done.clone() };
+    let sentences =
+        move || Sentences { lines: lines.clone(), total, emitted: 0, acked: 0, start: None, done: done.clone() };
     builder.set_spout("sentences", sentences, 1).set_max_spout_pending(5000);
     let count = move || Count { counts: HashMap::new(), result: result.clone() };
     builder.set_basic_bolt("count", count, 1).fields_grouping("split", ["word"]);

@@ -10,12 +10,13 @@ use super::child::{Handshake, Log, Trouble, gist};
 use super::inputs::{BoltChild, unknown};
 use super::process::Program;
 use super::wire::{Emit, Message};
-use crate::Failure;
 use crate::tuple::DEFAULT_STREAM;
+use crate::{Failure, Stop};
 
 /// How often a tuple is tried before it is given up.
 const ATTEMPTS: usize = 3;
 const EMITTED_BYTES_MAX: usize = 64 << 20;
+const GLANCE: Duration = Duration::from_millis(100);
 const SOURCE: &str = "input";
 
 /// What a tuple gave, or why it failed.
@@ -48,13 +49,13 @@ impl ShellFunction {
     }
 
     /// Gives for each tuple what it emitted, or why it failed again and again. A child that dies or hangs is replaced,
-    /// and what it had not acked is retried. It is an error only if a child cannot be made ready for work.
-    pub fn apply(&mut self, tuples: &[Vec<Value>]) -> Result<Vec<Outcome>, Failure> {
+    /// and what it had not acked is retried. It is an error only if a child cannot be made ready for work, or on `stop`.
+    pub fn apply(&mut self, tuples: &[Vec<Value>], stop: &Stop) -> Result<Vec<Outcome>, Failure> {
         let mut outcomes: Vec<Outcome> = tuples.iter().map(|_| Ok(Vec::new())).collect();
         let mut waiting: VecDeque<usize> = (0..tuples.len()).collect();
         while !waiting.is_empty() {
             let places: Vec<usize> = waiting.drain(..if self.is_serial { 1 } else { waiting.len() }).collect();
-            let round = self.round(places.iter().map(|&at| &tuples[at][..]).collect())?;
+            let round = self.round(places.iter().map(|&at| &tuples[at][..]).collect(), stop)?;
             for (at, outcome) in places.into_iter().zip(round) {
                 let Some(mut outcome) = outcome else {
                     waiting.push_back(at);
@@ -63,7 +64,7 @@ impl ShellFunction {
                 // Alone, it cannot be blamed for what another tuple did.
                 for _ in 1..ATTEMPTS {
                     if outcome.is_err() {
-                        outcome = self.round(vec![&tuples[at]])?.remove(0).expect("a lone tuple has an outcome");
+                        outcome = self.round(vec![&tuples[at]], stop)?.remove(0).expect("a lone tuple has an outcome");
                     }
                 }
                 outcomes[at] = outcome;
@@ -75,15 +76,22 @@ impl ShellFunction {
     fn start(&self) -> Result<BoltChild<Value>, Trouble> {
         let mut bolt = BoltChild::start(&self.handshake)?;
         // A program that fails in its own setup would otherwise have every tuple blamed for it.
-        bolt.await_setup(&self.handshake).map_err(|trouble| Trouble::Broken(format!("before its first tuple, {trouble}")))?;
-        if bolt.has_caught_up() { Ok(bolt) } else { Err(Trouble::Broken("the program emitted before its first tuple".into())) }
+        bolt.await_setup(&self.handshake)
+            .map_err(|trouble| Trouble::Broken(format!("before its first tuple, {trouble}")))?;
+        if bolt.has_caught_up() {
+            Ok(bolt)
+        } else {
+            Err(Trouble::Broken("the program emitted before its first tuple".into()))
+        }
     }
 
     /// Tries each tuple once at most. It gives `None` for those that must wait for another round.
-    fn round(&mut self, tuples: Vec<&[Value]>) -> Result<Vec<Option<Outcome>>, Trouble> {
+    fn round(&mut self, tuples: Vec<&[Value]>, stop: &Stop) -> Result<Vec<Option<Outcome>>, Failure> {
         let mut bolt = self.bolt.take().map_or_else(|| self.start(), Ok)?;
         let mut round = Round::new(tuples, self);
-        let end = round.run(&mut bolt);
+        let end = round.run(&mut bolt, stop);
+        // The child may be in the middle of a tuple, so it is not kept.
+        stop.check()?;
         let Round { mut outcomes, is_ambiguous, .. } = round;
         match end {
             _ if is_ambiguous => {
@@ -132,18 +140,18 @@ struct Round<'a> {
     /// By id, those that are sent, but neither acked nor failed.
     open: HashMap<u64, usize>,
     emitted: Vec<(Vec<Vec<Value>>, usize)>,
-    
+
     is_ambiguous: bool,
 }
 
 impl<'a> Round<'a> {
     fn new(tuples: Vec<&'a [Value]>, function: &'a ShellFunction) -> Self {
         let (outcomes, emitted) = (vec![None; tuples.len()], vec![Default::default(); tuples.len()]);
-        Self { function, tuples, outcomes, open: HashMap::new(), emitted,  is_ambiguous: false }
+        Self { function, tuples, outcomes, open: HashMap::new(), emitted, is_ambiguous: false }
     }
 
-    fn run(&mut self, bolt: &mut BoltChild<Value>) -> Result<(), Trouble> {
-        let end = self.converse(bolt);
+    fn run(&mut self, bolt: &mut BoltChild<Value>, stop: &Stop) -> Result<(), Trouble> {
+        let end = self.converse(bolt, stop);
         for (outcome, (emitted, _)) in self.outcomes.iter_mut().zip(&mut self.emitted) {
             if let Some(Ok(tuples)) = outcome {
                 *tuples = std::mem::take(emitted);
@@ -152,28 +160,29 @@ impl<'a> Round<'a> {
         end
     }
 
-    fn converse(&mut self, bolt: &mut BoltChild<Value>) -> Result<(), Trouble> {
+    fn converse(&mut self, bolt: &mut BoltChild<Value>, stop: &Stop) -> Result<(), Trouble> {
         let (timeout, mut sent, mut progress) = (self.function.handshake.timeout, 0, Instant::now());
         let mut reason = None;
         loop {
             while sent < self.tuples.len() && bolt.has_room() {
                 let id = bolt.new_id();
-bolt.send(id, SOURCE, DEFAULT_STREAM, 0, self.tuples[sent])?;
-self.open.insert(id, sent);
+                bolt.send(id, SOURCE, DEFAULT_STREAM, 0, self.tuples[sent])?;
+                self.open.insert(id, sent);
                 sent += 1;
                 // Its answer follows whatever the bolt emits after its last ack.
                 if sent == self.tuples.len() {
                     bolt.heartbeat()?;
                 }
             }
-            if self.is_ambiguous || (sent == self.tuples.len() && self.open.is_empty() && bolt.has_caught_up()) {
+            let is_done = sent == self.tuples.len() && self.open.is_empty() && bolt.has_caught_up();
+            if is_done || self.is_ambiguous || stop.check().is_err() {
                 return Ok(());
             }
             let Some(wait) = timeout.checked_sub(progress.elapsed()) else {
                 let owed = if self.open.is_empty() { "answer a heartbeat" } else { "ack or fail the tuple" };
                 return Err(Trouble::Lost(format!("the program did not {owed} within {timeout:?}")));
             };
-            let (verb, id, outcome) = match bolt.receive_within(wait)? {
+            let (verb, id, outcome) = match bolt.receive_within(wait.min(GLANCE))? {
                 Some(Message::Ack(id)) => ("acked", id, Ok(Vec::new())),
                 Some(Message::Fail(id)) => ("failed", id, Err(reason.take().unwrap_or("the program failed it".into()))),
                 Some(Message::Emit(emit)) => {
@@ -183,7 +192,7 @@ self.open.insert(id, sent);
                 }
                 Some(Message::Error(text)) => {
                     reason = Some(gist(&text));
-                    
+
                     continue;
                 }
                 _ => continue,
@@ -195,7 +204,6 @@ self.open.insert(id, sent);
 
     fn collect(&mut self, emit: Emit<Value>) -> Result<(), Trouble> {
         let at = match (&emit.anchors[..], self.tuples.len()) {
-            
             (_, 1) => 0,
             ([id], _) if let Some(&at) = self.open.get(id) => at,
             _ => {

@@ -37,7 +37,13 @@ pub(super) struct BoltChild<V> {
 impl<V: Serialize + DeserializeOwned + Send + 'static> BoltChild<V> {
     /// It is ready for work once it [has caught up](Self::has_caught_up).
     pub fn start(handshake: &Handshake) -> Result<Self, Trouble> {
-        let mut bolt = Self { child: Child::start(handshake)?, last_id: UNTRACKED, has_just_erred: false, unanswered: 0, stretch: (0, 0) };
+        let mut bolt = Self {
+            child: Child::start(handshake)?,
+            last_id: UNTRACKED,
+            has_just_erred: false,
+            unanswered: 0,
+            stretch: (0, 0),
+        };
         bolt.heartbeat()?;
         Ok(bolt)
     }
@@ -97,9 +103,9 @@ impl<V: Serialize + DeserializeOwned + Send + 'static> BoltChild<V> {
         }
         let message = self.child.receive_within(wait)?;
         // pystorm adds a `sync` to each error, which answers no heartbeat.
-        let follows_error = message.as_ref().is_some_and(|message| {
-            std::mem::replace(&mut self.has_just_erred, matches!(message, Message::Error(_)))
-        });
+        let follows_error = message
+            .as_ref()
+            .is_some_and(|message| std::mem::replace(&mut self.has_just_erred, matches!(message, Message::Error(_))));
         if matches!(message, Some(Message::Sync)) && !follows_error {
             self.unanswered = self.unanswered.saturating_sub(1);
             self.child.set_busy(self.unanswered > 1);

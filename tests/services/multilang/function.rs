@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use tine_engine::Stop;
 use tine_engine::multilang::ShellFunction;
 
 use super::{component, node_bolt};
@@ -19,7 +20,7 @@ fn function(command: &str, timeout: Duration) -> (ShellFunction, Arc<Mutex<Strin
 }
 
 fn apply(function: &mut ShellFunction, words: &[&str]) -> Outcomes {
-    function.apply(&words.iter().map(|word| vec![json!(word)]).collect::<Vec<_>>()).unwrap()
+    function.apply(&words.iter().map(|word| vec![json!(word)]).collect::<Vec<_>>(), &Stop::NEVER).unwrap()
 }
 
 fn one_each(words: &[&str], change: impl Fn(&str) -> String) -> Outcomes {
@@ -92,7 +93,21 @@ fn a_child_that_never_gets_ready_is_an_error_and_blames_no_tuple() {
         ("echo 'a", "quote"),
         ("", "empty"),
     ] {
-        let error = function(command, PATIENCE).0.apply(&[vec![json!("a")]]).unwrap_err().to_string();
+        let error = function(command, PATIENCE).0.apply(&[vec![json!("a")]], &Stop::NEVER).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
+}
+
+#[test]
+#[ignore = "needs pystorm; run tests/services/run"]
+fn a_cancelled_statement_does_not_wait_for_a_child_that_hangs() {
+    let (sandbox, stop) = (Sandbox::new(), Stop::default());
+    let (mut moody, _) = function(&component("Moody", &sandbox), Duration::MAX);
+    std::thread::scope(|scope| {
+        let call = scope.spawn(|| moody.apply(&[vec![json!("hang once")]], &stop));
+        until("it hangs", || sandbox.path("hang once").exists());
+        stop.cancel();
+        assert!(call.join().unwrap().unwrap_err().to_string().contains("cancelled"));
+    });
+    assert_eq!(apply(&mut moody, &["a"]), one_each(&["a"], str::to_uppercase));
 }
