@@ -32,10 +32,12 @@ impl Spout for Words {
     }
 }
 
+type Delivery = (TaskId, Vec<Value>);
+
 /// Keeps each tuple with the task that got it, and fails the first that starts with `unlucky`.
 #[derive(Clone, Default)]
 struct Gather {
-    seen: Arc<Mutex<Vec<(TaskId, Vec<Value>)>>>,
+    seen: Arc<Mutex<Vec<Delivery>>>,
     unlucky: Arc<Mutex<Option<Value>>>,
     task: TaskId,
 }
