@@ -177,7 +177,7 @@ impl<V: DeserializeOwned + Send + 'static> Child<V> {
                 }
                 Err(RecvTimeoutError::Disconnected) => return Err(self.death()),
                 Err(_) if self.heard.elapsed() < self.timeout => {}
-                Err(_) => return Err(Trouble::Lost(format!("the program has not answered for {:?}", self.timeout))),
+                Err(_) => return Err(Trouble::Lost(format!("the program did not answer within {:?}", self.timeout))),
             }
         }
         while let Some(message) = self.unhandled.pop_front() {

@@ -107,7 +107,7 @@ fn a_bolt_that_dies_hangs_or_prints_junk_is_restarted_and_its_tuples_fail() {
     let errors = run_until_acked(builder, all.len())["moody"].errors.join("\n");
     let seen = gather.tuples();
     assert!(all.iter().all(|word| seen.contains(&vec![word.to_uppercase().into()])));
-    for cause in ["SIGKILL", "no such word", "\"Hello from a stray print\"", "but got [1,2]", "not answered for 4s"] {
+    for cause in ["SIGKILL", "no such word", "\"Hello from a stray print\"", "but got [1,2]", "not answer within 4s"] {
         assert!(errors.contains(cause), "{cause} is not in {errors}");
     }
 }
