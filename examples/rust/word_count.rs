@@ -1,6 +1,6 @@
 //! Storm's WordCount, with a split bolt in Python. It needs `pip install pystorm`.
 //!
-//! `word_count FILE PASSES` counts the words of the file's lines, so many times over, and prints `SECONDS WORDS DISTINCT`.
+//! With `FILE PASSES` it emits the file's lines that many times, and prints `SECONDS WORDS DISTINCT`.
 
 mod counting;
 
@@ -9,15 +9,17 @@ use tine_engine::tuple::{Failure, TopologyBuilder};
 
 const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/multilang");
 
-pub fn count_words(python: &str, text: &str, passes: usize) -> Result<counting::Counted, Failure> {
+pub fn count_words(python: &str, text: &str, passes: usize) -> Result<String, Failure> {
     let split = Program::new(&format!("{python} split_sentence.py")).directory(SCRIPTS);
     let mut builder = TopologyBuilder::new();
-    builder.set_bolt("split", move || ShellBolt::new(split.clone()).declare(["word"]), 2).shuffle_grouping("sentences");
-    counting::run(builder, text, passes)
+    builder.set_bolt("split", move || ShellBolt::new(split.clone()).declare(["word"]), 2).shuffle_grouping("lines");
+    counting::count(builder, text, passes).map(counting::summary)
 }
 
 fn main() -> Result<(), Failure> {
-    let (text, passes) = counting::arguments()?;
-    println!("{}", count_words("python3", &text, passes)?);
+    let [file, passes] = &std::env::args().skip(1).collect::<Vec<_>>()[..] else {
+        return Err("usage: word_count FILE PASSES".into());
+    };
+    println!("{}", count_words("python3", &std::fs::read_to_string(file)?, passes.parse()?)?);
     Ok(())
 }

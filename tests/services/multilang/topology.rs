@@ -192,5 +192,5 @@ fn a_bolt_that_cannot_get_ready_fails_the_submission() {
 fn the_word_count_example_counts_words() {
     let text = "the cow jumped  over the moon\n\nthe man";
     let counted = word_count::count_words(&format!("'{}'", python()), text, 500).unwrap();
-    assert_eq!((counted.words, counted.distinct), (4000, 6));
+    assert!(counted.ends_with(" 4000 6"), "{counted}");
 }
