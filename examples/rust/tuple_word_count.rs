@@ -3,58 +3,14 @@
 //! With no arguments it counts a few sentences. With `FILE PASSES` it emits the file's lines that
 //! many times, and prints `SECONDS WORDS DISTINCT`, timed from the first emit to the last ack.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::mpsc::{Sender, channel};
-use std::time::{Duration, Instant};
+mod counting;
 
+use std::time::Duration;
+
+use counting::Counts;
 use tine_engine::tuple::*;
 
 const SENTENCES: &str = "the cow jumped over the moon\nfour score and seven years ago\nsnow white and the seven dwarfs";
-
-type Counts = HashMap<String, u64>;
-
-struct Lines {
-    lines: Arc<[Value]>,
-    total: usize,
-    emitted: usize,
-    acked: usize,
-    began: Option<Instant>,
-    done: Sender<Duration>,
-}
-
-impl Lines {
-    fn emit(&self, line: usize, collector: &mut SpoutCollector) -> Result<(), Failure> {
-        collector.emit_tracked(line, &self.lines[line..=line])
-    }
-}
-
-impl Spout for Lines {
-    fn declare_output_fields(&self, declarer: &mut Declarer) {
-        declarer.declare(["sentence"]);
-    }
-
-    fn next_tuple(&mut self, collector: &mut SpoutCollector) -> Result<(), Failure> {
-        if self.emitted < self.total {
-            self.began.get_or_insert_with(Instant::now);
-            self.emit(self.emitted % self.lines.len(), collector)?;
-            self.emitted += 1;
-        }
-        Ok(())
-    }
-
-    fn ack(&mut self, _: MessageId, _: &mut SpoutCollector) -> Result<(), Failure> {
-        self.acked += 1;
-        if let Some(began) = self.began.filter(|_| self.acked == self.total) {
-            self.done.send(began.elapsed())?;
-        }
-        Ok(())
-    }
-
-    fn fail(&mut self, line: MessageId, collector: &mut SpoutCollector) -> Result<(), Failure> {
-        self.emit(line.to()?, collector)
-    }
-}
 
 struct Split;
 
@@ -68,47 +24,18 @@ impl BasicBolt for Split {
     }
 }
 
-struct Count(Counts, Sender<Counts>);
-
-impl BasicBolt for Count {
-    fn execute(&mut self, tuple: &Tuple, _: &mut BasicCollector) -> Result<(), Failure> {
-        let word = tuple.text(0)?;
-        match self.0.get_mut(word) {
-            Some(count) => *count += 1,
-            None => self.0.extend([(word.into(), 1)]),
-        }
-        Ok(())
-    }
-
-    fn cleanup(&mut self) {
-        self.1.send(std::mem::take(&mut self.0)).ok();
-    }
-}
-
 fn count(text: &str, passes: usize) -> Result<(Duration, Counts), Failure> {
-    let lines: Arc<[Value]> = text.lines().map(Value::from).collect();
-    let total = lines.len().checked_mul(passes).filter(|&total| total > 0).ok_or("there is nothing to count")?;
-    let ((done, elapsed), (sender, counts)) = (channel(), channel());
-    let spout = move || Lines { lines: lines.clone(), total, emitted: 0, acked: 0, began: None, done: done.clone() };
     let mut builder = TopologyBuilder::new();
-    builder.set_spout("lines", spout, 1);
     builder.set_basic_bolt("split", || Split, 2).shuffle_grouping("lines");
-    builder.set_basic_bolt("count", move || Count(Counts::new(), sender.clone()), 2).fields_grouping("split", ["word"]);
-
-    let cluster = LocalCluster::new();
-    let config = Config { max_spout_pending: Some(10_000), ..Config::default() };
-    cluster.submit_topology("words", config, builder.create_topology()?)?;
-    let elapsed = elapsed.recv()?;
-    cluster.kill_topology("words")?;
-    Ok((elapsed, counts.try_iter().flatten().collect()))
+    counting::count(builder, text, passes)
 }
 
 fn main() -> Result<(), Failure> {
     match &std::env::args().skip(1).collect::<Vec<_>>()[..] {
         [] => count(SENTENCES, 1)?.1.iter().for_each(|(word, count)| println!("{word} {count}")),
         [file, passes] => {
-            let (elapsed, counts) = count(&std::fs::read_to_string(file)?, passes.parse()?)?;
-            println!("{:.3} {} {}", elapsed.as_secs_f64(), counts.values().sum::<u64>(), counts.len());
+            let counted = count(&std::fs::read_to_string(file)?, passes.parse()?)?;
+            println!("{}", counting::summary(counted));
         }
         _ => return Err("usage: tuple_word_count [FILE PASSES]".into()),
     }
