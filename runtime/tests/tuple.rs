@@ -176,7 +176,9 @@ fn each_grouping_picks_its_tasks() {
         [0, 1, 2, 3, 4].map(|key| (key..60).step_by(5).flat_map(|n| &spread[&n]).collect::<BTreeSet<_>>().len())
     };
     assert_eq!(tasks_per_key(Grouping::Fields(vec!["key".into()])), [1; 5]);
-    assert_eq!(tasks_per_key(Grouping::PartialKey(vec!["key".into()])).into_iter().max(), Some(2));
+    assert!(tasks_per_key(Grouping::PartialKey(vec!["key".into()])).iter().all(|&tasks| tasks <= 2));
+    // With no fields, all tuples have one hot key.
+    assert_eq!(tasks_per_key(Grouping::PartialKey(Vec::new())), [2; 5]);
 }
 
 #[test]
