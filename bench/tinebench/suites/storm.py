@@ -32,7 +32,7 @@ class Work:
 
 WORKS = {
     "tuples": Work("tuple_word_count", WORDS, 20, 4, ({"tasks": 1, **ACKING}, {"tasks": 2, **ACKING}), 5),
-    "shell": Work("word_count", FEW_WORDS, 3, 3, ({"tasks": 1, **ACKING},), 1),
+    "shell": Work("word_count", FEW_WORDS, 3, 3, ({"tasks": 1, **ACKING}, {"tasks": 2, **ACKING}), 1),
     "trident": Work("trident_word_count", WORDS, 30, 3, ({"tasks": 1, **BATCHING}, {"tasks": 2, **BATCHING}), 20),
 }
 
