@@ -16,8 +16,9 @@ pub(super) struct Supervisor<C: ?Sized> {
     label: String,
     start: Start<C>,
     instance: Option<Box<C>>,
-    /// It doubles while crashes come close together.
+    /// It doubles only while instances crash at once, so that a few bad tuples do not hold up the good ones.
     pause: Duration,
+    successes: u64,
     pub restart_at: Instant,
 }
 
@@ -25,7 +26,7 @@ impl<C: ?Sized> Supervisor<C> {
     pub fn start(context: Context, start: Start<C>) -> Result<Self, Error> {
         let label = context.run.label(context.task);
         let instance = Some(guard(&label, || start(&context))?);
-        Ok(Self { context, label, start, instance, pause: PAUSE_MIN, restart_at: Instant::now() })
+        Ok(Self { context, label, start, instance, pause: PAUSE_MIN, successes: 0, restart_at: Instant::now() })
     }
 
     pub fn is_up(&self) -> bool {
@@ -49,7 +50,10 @@ impl<C: ?Sized> Supervisor<C> {
     pub fn call(&mut self, call: impl FnOnce(&mut C) -> Result<(), Failure>) -> bool {
         let Some(instance) = &mut self.instance else { return false };
         match guard(&self.label, || Ok(call(instance))) {
-            Ok(Ok(())) => return true,
+            Ok(Ok(())) => {
+                self.successes += 1;
+                return true;
+            }
             Ok(Err(failure)) => self.context.report_error(failure),
             Err(panic) => self.crash(&panic),
         }
@@ -63,9 +67,10 @@ impl<C: ?Sized> Supervisor<C> {
         if let Err(panic) = guard(&self.label, || Ok(broken.map(drop))) {
             self.context.report_error(panic);
         }
-        let now = Instant::now();
-        self.pause = if now - self.restart_at < 4 * self.pause { PAUSE_MAX.min(2 * self.pause) } else { PAUSE_MIN };
-        self.restart_at = now + self.pause;
+        // A spout's first success is only its activation.
+        let worked = std::mem::take(&mut self.successes) > 1;
+        self.pause = if worked { PAUSE_MIN } else { PAUSE_MAX.min(2 * self.pause) };
+        self.restart_at = Instant::now() + self.pause;
     }
 
     /// Makes a last call, and drops the instance.
