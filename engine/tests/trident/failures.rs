@@ -153,8 +153,13 @@ fn stays_exact(input: fn(Numbers) -> Input) {
         engine.submit_topology("t", topology.build().unwrap()).unwrap()
     };
     for restart in 1..=8 {
-        let _running = start(1 + restart % 3);
-        drop(spout.emitted.1.wait_while(spout.emitted.0.lock().unwrap(), |emitted| emitted.len() < restart * 6));
+        let running = start(1 + restart % 3);
+        let (emitted, changed) = &*spout.emitted;
+        let (glance, is_early) = (std::time::Duration::from_millis(100), |it: &mut Bounds| it.len() < restart * 6);
+        while changed.wait_timeout_while(emitted.lock().unwrap(), glance, is_early).map(|it| it.1.timed_out()).unwrap()
+        {
+            assert!(running.failure().is_none(), "{:?}", running.failure());
+        }
     }
     let running = start(2);
     running.flush().unwrap();
