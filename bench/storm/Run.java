@@ -2,6 +2,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.TimeUnit;
 import org.apache.storm.Config;
 import org.apache.storm.LocalCluster;
 
@@ -10,6 +11,7 @@ import org.apache.storm.LocalCluster;
  * It prints the seconds of the passes that follow the warm-up, their words, and the distinct words.
  */
 public final class Run {
+    private static final int PATIENCE_SECONDS = 50;
     static List<String> lines;
     static long warmLines;
     static long allLines;
@@ -40,7 +42,10 @@ public final class Run {
         boolean isTrident = arguments[0].equals("trident");
         var topology = isTrident ? TridentWords.topology() : TupleWords.topology(arguments[0].equals("shell"));
         new LocalCluster().submitTopology("words", config, topology);
-        DONE.await();
+        if (!DONE.await(PATIENCE_SECONDS, TimeUnit.SECONDS)) {
+            System.err.println("the topology did not finish");
+            Runtime.getRuntime().halt(1);
+        }
         double seconds = (System.nanoTime() - startNanos) / 1e9;
 
         var counts = (isTrident ? TridentWords.counts() : TupleWords.counts()).summaryStatistics();

@@ -7,12 +7,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use arrow::array::{ArrayRef, StringViewArray};
+use tine_engine::arrow::array::{ArrayRef, StringViewArray};
 use tine_engine::trident::{
     BatchCollector, Count, DataType, Failure, FilterNull, FixedBatchSpout, Input, MapGet, Split, Sum,
     TransactionalSpout, TridentTopology, TupleCollectionGet,
 };
 use tine_engine::{Arguments, Engine, Options, Topology};
+
+/// As in the `tine` binary. Batches are freed on other threads than made them, which the system's allocator does slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const SENTENCES: [&str; 5] = [
     "the cow jumped over the moon",

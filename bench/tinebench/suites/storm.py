@@ -16,6 +16,8 @@ from tinebench.inputs import text
 WORDS = 1_000_000
 FEW_WORDS = 100_000
 ACKING = {"topology.acker.executors": 1, "topology.max.spout.pending": 2000, "topology.producer.batch.size": 500}
+# A ShellBolt emits from a thread whose batches Storm never flushes.
+UNBATCHED = {**ACKING, "topology.producer.batch.size": 1}
 BATCHING = {"topology.trident.batch.emit.interval.millis": 1, "topology.max.spout.pending": 8}
 
 
@@ -32,7 +34,7 @@ class Work:
 
 WORKS = {
     "tuples": Work("tuple_word_count", WORDS, 20, 4, ({"tasks": 1, **ACKING}, {"tasks": 2, **ACKING}), 5),
-    "shell": Work("word_count", FEW_WORDS, 3, 3, ({"tasks": 1, **ACKING}, {"tasks": 2, **ACKING}), 1),
+    "shell": Work("word_count", FEW_WORDS, 3, 3, ({"tasks": 1, **UNBATCHED}, {"tasks": 2, **UNBATCHED}), 1),
     "trident": Work("trident_word_count", WORDS, 30, 3, ({"tasks": 1, **BATCHING}, {"tasks": 2, **BATCHING}), 20),
 }
 

@@ -1,11 +1,15 @@
 //! Storm's WordCount topology, but for its split bolt.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 use std::time::{Duration, Instant};
 
+use hashbrown::HashMap;
 use tine_engine::tuple::*;
+
+/// As in the `tine` binary. Batches are freed on other threads than made them, which the system's allocator does slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 pub type Counts = HashMap<String, u64>;
 
