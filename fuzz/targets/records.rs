@@ -30,7 +30,16 @@ fn decoder(types: &[DataType], options: &[(&str, &str)]) -> Decoder {
     };
     let columns = ('a'..).zip(types).map(column).collect();
     let options = options.iter().map(|&(key, value)| (key.into(), value.into())).collect();
-    Decoder::new(&SourceSpec { name: "s".into(), options, columns, key: Vec::new(), is_inferred: false, shown_path: None, secrets: Default::default() }).unwrap()
+    Decoder::new(&SourceSpec {
+        name: "s".into(),
+        options,
+        columns,
+        key: Vec::new(),
+        is_inferred: false,
+        shown_path: None,
+        secrets: Default::default(),
+    })
+    .unwrap()
 }
 
 static DECODERS: LazyLock<[Decoder; 5]> = LazyLock::new(|| {
