@@ -31,6 +31,7 @@ mod webhook;
 
 pub use decoder::Decoder;
 pub use error::{Error, SpecError};
+pub use file::s3::{Address as S3Address, fault as s3_fault};
 pub use format::Inferred;
 pub use service::{Fault, Inlet, Intake, Polled, Reach, Retry, Sample, Secrets, Start, Warn};
 pub use sink::{Gathering, Marker, Outlet, Piece, Pieces, Publisher, Sink, SinkSpec};

@@ -10,7 +10,7 @@ mod listing;
 pub(crate) mod objects;
 mod promise;
 mod reading;
-mod s3;
+pub(crate) mod s3;
 pub(crate) mod sink;
 mod splits;
 mod spout;

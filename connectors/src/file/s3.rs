@@ -15,7 +15,7 @@ use object_store::{
 };
 use tokio::runtime::Runtime;
 
-use crate::options::Options;
+use crate::options::{Options, own};
 use crate::{Fault, SpecError};
 
 const NO_CREDENTIALS: &str = "there are no credentials for S3; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or \
@@ -62,7 +62,7 @@ pub fn in_bucket(path: &str) -> Option<&str> {
 
 impl Address {
     /// `None` if `path` is not on S3.
-    pub fn new(path: &str, options: &Options) -> Result<Option<Self>, SpecError> {
+    pub(crate) fn new(path: &str, options: &Options) -> Result<Option<Self>, SpecError> {
         let Some(rest) = in_bucket(path) else { return Ok(None) };
         let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
         let is_named = !bucket.is_empty() && bucket.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
@@ -83,7 +83,19 @@ impl Address {
         Ok(Some(Self { bucket: bucket.into(), key: key.into(), endpoint, region: text("s3.region"), credentials }))
     }
 
-    pub fn connect(&self) -> Result<Bucket, Fault> {
+    /// `None` if it is not on S3. All else is left to the `AWS_*` variables and `TINE_S3_CREDENTIALS`.
+    pub fn of_url(url: &str) -> Result<Option<Self>, SpecError> {
+        let credentials = std::env::var("TINE_S3_CREDENTIALS").map(|how| ("s3.credentials".into(), how));
+        let options = credentials.into_iter().collect();
+        Self::new(url, &Options::with(&options, const { &with_options![] })?)
+    }
+
+    pub(crate) fn connect(&self) -> Result<Bucket, Fault> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Fault::outage)?;
+        Ok(Bucket { name: self.bucket.clone(), store: self.store()?, runtime })
+    }
+
+    pub fn store(&self) -> Result<AmazonS3, Fault> {
         crate::service::choose_tls_provider();
         // The caller's own retries show in the log and the UI.
         let retry = RetryConfig { max_retries: 2, retry_timeout: Duration::from_secs(10), ..RetryConfig::default() };
@@ -110,14 +122,13 @@ impl Address {
         if let Some(region) = &self.region {
             builder = builder.with_region(region);
         }
-        let store = builder
+        builder
             .with_skip_signature(matches!(self.credentials, Credentials::Anonymous))
             .with_config(Key::Client(ClientConfigKey::Timeout), "5m")
             .with_config(Key::Client(ClientConfigKey::ReadTimeout), "2m")
             .with_disable_bulk_delete(true)
-            .build();
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Fault::outage)?;
-        Ok(Bucket { name: self.bucket.clone(), store: store.map_err(Fault::fatal)?, runtime })
+            .build()
+            .map_err(Fault::fatal)
     }
 }
 
@@ -190,7 +201,7 @@ fn if_found<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
 }
 
 /// The body of a refusal may quote the request, with its session token, so only its code and message are told.
-fn fault(url: &str, error: &Error) -> Fault {
+pub fn fault(url: &str, error: &Error) -> Fault {
     let causes = || std::iter::successors(error.source(), |&cause| cause.source());
     let response = causes().find_map(|cause| cause.downcast_ref::<RetryError>());
     let Some((status, body)) = response.and_then(|it| Some((it.status()?, it.body().unwrap_or_default()))) else {
