@@ -4,6 +4,7 @@ mod call;
 mod contact;
 pub mod control;
 mod counters;
+mod front;
 mod http;
 mod logs;
 mod monitor;
@@ -24,6 +25,7 @@ use std::path::{Path, PathBuf};
 
 pub use contact::Contact;
 use counters::{Counters, Protocol};
+use front::Front;
 pub use http::paths;
 use logs::Logs;
 pub use logs::{Level, Line};

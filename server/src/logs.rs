@@ -45,7 +45,7 @@ pub(crate) struct Logs {
 struct Kept {
     lines: BTreeMap<Option<String>, VecDeque<Line>>,
     seq: u64,
-    path: PathBuf,
+    path: Option<PathBuf>,
     file: Option<File>,
     /// Lines that may yet be appended, before the file is rewritten without those that have made way.
     room: usize,
@@ -53,12 +53,17 @@ struct Kept {
 
 impl Logs {
     pub fn open(path: &Path, echo: Echo) -> Self {
-        let mut kept = Kept { path: path.into(), ..Kept::default() };
+        let mut kept = Kept { path: Some(path.into()), ..Kept::default() };
         // A crash may have torn the last line.
         let stored = std::fs::read(path).unwrap_or_default();
         let lines = stored.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
         lines.for_each(|line| kept.remember(line));
         Self { kept: Mutex::new(kept), echo }
+    }
+
+    /// Keeps no file.
+    pub fn echoing(echo: Echo) -> Self {
+        Self { kept: Mutex::default(), echo }
     }
 
     pub fn write(&self, topology: Option<&str>, level: Level, text: &str) {
@@ -110,13 +115,14 @@ impl Kept {
     }
 
     fn store(&mut self, line: &Line) -> io::Result<()> {
+        let Some(path) = &self.path else { return Ok(()) };
         let json = |line: &Line| format!("{}\n", serde_json::json!(line));
         if let (Some(file), 1..) = (&mut self.file, self.room) {
             self.room -= 1;
             return file.write_all(json(line).as_bytes());
         }
         let all: String = self.lines.values().flatten().map(json).collect();
-        self.file = Some(private::replace(&self.path, all.as_bytes())?);
+        self.file = Some(private::replace(path, all.as_bytes())?);
         self.room = LINES_MAX * self.lines.len();
         Ok(())
     }

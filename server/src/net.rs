@@ -10,10 +10,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Sleep, sleep, timeout};
 use tokio_util::task::TaskTracker;
 
-use crate::{Level, Protocol, Service};
+use crate::{Front, Level, Protocol};
 
 /// How many connections beyond the cap may be hearing why they are refused. Any more are just closed.
 pub(crate) const REFUSALS_MAX: usize = 128;
@@ -27,7 +28,30 @@ pub(crate) enum Admission {
     Refused,
 }
 
-struct Open(Arc<Service>, Protocol);
+/// Where connections come from.
+pub(crate) enum Arrivals {
+    Listener(TcpListener),
+    FromNimbus(UnboundedReceiver<std::net::TcpStream>),
+}
+
+impl Arrivals {
+    pub fn is_loopback(&self) -> bool {
+        let Self::Listener(listener) = self else { return false };
+        listener.local_addr().is_ok_and(|address| address.ip().to_canonical().is_loopback())
+    }
+
+    async fn next(&mut self) -> io::Result<TcpStream> {
+        match self {
+            Self::Listener(listener) => Ok(listener.accept().await?.0),
+            Self::FromNimbus(streams) => match streams.recv().await {
+                Some(stream) => stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream)),
+                None => std::future::pending().await,
+            },
+        }
+    }
+}
+
+struct Open(Arc<Front>, Protocol);
 
 impl Drop for Open {
     fn drop(&mut self) {
@@ -37,26 +61,26 @@ impl Drop for Open {
 
 /// Runs `converse` on a task for each connection. At shutdown it stops listening, and waits for them.
 pub(crate) async fn accept<F: Future<Output = ()> + Send + 'static>(
-    listener: TcpListener,
-    service: &Arc<Service>,
+    mut arrivals: Arrivals,
+    front: &Arc<Front>,
     protocol: Protocol,
     converse: impl Fn(TcpStream, Admission) -> F,
 ) {
     let (admitted, refused) = (TaskTracker::new(), TaskTracker::new());
-    while let Some(accepted) = service.shutdown.run_until_cancelled(listener.accept()).await {
+    while let Some(accepted) = front.shutdown.run_until_cancelled(arrivals.next()).await {
         let stream = match accepted {
-            Ok((stream, _)) => stream,
+            Ok(stream) => stream,
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
             Err(error) => {
-                service.logs.write(None, Level::Warning, &format!("cannot accept a connection: {error}"));
+                front.logs.write(None, Level::Warning, &format!("cannot accept a connection: {error}"));
                 sleep(Duration::from_secs(1)).await;
                 continue;
             }
         };
         _ = stream.set_nodelay(true);
-        if admitted.len() < service.settings.limits.connections_max {
-            service.counters.of(protocol).connections.fetch_add(1, Relaxed);
-            let (open, conversation) = (Open(service.clone(), protocol), converse(stream, Admission::Admitted));
+        if admitted.len() < front.settings.limits.connections_max {
+            front.counters.of(protocol).connections.fetch_add(1, Relaxed);
+            let (open, conversation) = (Open(front.clone(), protocol), converse(stream, Admission::Admitted));
             admitted.spawn(async move {
                 conversation.await;
                 drop(open);
@@ -65,7 +89,7 @@ pub(crate) async fn accept<F: Future<Output = ()> + Send + 'static>(
             refused.spawn(timeout(LINGER, converse(stream, Admission::Refused)));
         }
     }
-    drop(listener);
+    drop(arrivals);
     admitted.close();
     admitted.wait().await;
 }
@@ -90,8 +114,8 @@ pub(crate) struct Watched<S> {
 }
 
 impl<S: Unpin> Watched<S> {
-    pub fn new(stream: S, service: &Service) -> Self {
-        let patience = service.settings.limits.write_timeout_ms.duration();
+    pub fn new(stream: S, front: &Front) -> Self {
+        let patience = front.settings.limits.write_timeout_ms.duration();
         Self { stream, patience, stalled: None, unread: Bytes::new() }
     }
 

@@ -4,21 +4,18 @@ use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
+use tine_cluster::Errand;
 use tine_engine::{Engine, Script};
-use tokio::sync::Semaphore;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::task::JoinSet;
 
 use crate::logs::Echo;
-use crate::supervisor::{self, Supervisor};
-use crate::{Contact, Error, Level, Limits, Line, Logs, OFF, Service, Settings, Tokens, http, net, pg, thrift, tls};
-
-/// How long requests under way may take to finish once the server is told to stop.
-const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
-/// As much as a main thread has, since any of these may plan a deep query.
-const STACK_BYTES: usize = 8 << 20;
+use crate::net::Arrivals;
+use crate::{Contact, Error, Front, Level, Limits, Line, Logs, OFF, Service, Settings, Tokens};
+use crate::{http, pg, supervisor, thrift, tls};
 
 /// Bound sockets. Connections wait in their queues until the state is restored.
 pub struct Server {
@@ -79,38 +76,15 @@ impl Server {
         on_ready: impl FnOnce(&Contact),
     ) -> Result<(), Error> {
         let Self { settings, http, pg, thrift, tls, warnings, echo } = self;
-        let (limits, address) = (settings.limits, http.local_addr()?);
-        allow_open_files(&limits);
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .enable_all()
-            .thread_name("tine-server")
-            .thread_stack_size(STACK_BYTES)
-            // Enough that no admitted request or session waits for another's thread.
-            .max_blocking_threads(limits.requests_max + 2 * limits.connections_max)
-            .build()?;
+        let (address, tokens) = (http.local_addr()?, Tokens::load(&settings)?);
         let logs = Arc::new(Logs::open(&settings.state.join("logs.jsonl"), echo));
-        let service = Arc::new(Service {
-            engine,
-            tokens: Tokens::load(&settings)?,
-            supervisor: Supervisor::new(logs.clone(), limits.restart_delay_ms.duration()),
-            logs,
-            tls,
-            shutdown: Default::default(),
-            started: Instant::now(),
-            counters: Default::default(),
-            callers: Default::default(),
-            histories: Default::default(),
-            requests: Arc::new(Semaphore::new(limits.requests_max)),
-            settings,
-        });
+        let contact = Contact::new(&settings, address, &tokens);
+        let service = Service::new(Front::new(settings, Some(tokens), tls, logs), engine);
         warnings.iter().for_each(|warning| service.logs.write(None, Level::Warning, warning));
-        let served = runtime.block_on(async {
+        supervise(&service, async |mut tasks| {
             supervisor::start(&service, &scripts).await?;
-            let contact = Contact::new(&service.settings, address, &service.tokens);
             let posted = contact.post(&service.settings.state, address.port())?;
-            let (mut tasks, adopt) = (JoinSet::new(), tokio::net::TcpListener::from_std);
-            tasks.spawn(supervisor::watch(service.clone()));
-            tokio::spawn(crate::monitor::keep_history(service.clone()));
+            let adopt = |listener| tokio::net::TcpListener::from_std(listener).map(Arrivals::Listener);
             tasks.spawn(http::serve(adopt(http)?, service.clone()));
             if let Some(listener) = pg {
                 tasks.spawn(pg::serve(adopt(listener)?, service.clone()));
@@ -121,19 +95,63 @@ impl Server {
             let Settings { http, pg, thrift, .. } = &service.settings;
             service.logs.write(None, Level::Info, &format!("listening: HTTP {http}, Postgres {pg}, Thrift {thrift}"));
             on_ready(&contact);
-            while !stop.load(Relaxed) {
-                tokio::time::sleep(Duration::from_millis(50)).await;
-            }
-            drop(posted);
-            service.logs.write(None, Level::Info, "shutting down");
-            service.shutdown.cancel();
-            _ = tokio::time::timeout(SHUTDOWN_GRACE, tasks.join_all()).await;
+            let on_stop = || {
+                drop(posted);
+                service.logs.write(None, Level::Info, "shutting down");
+            };
+            service.serve_until(&stop, tasks, on_stop).await;
             Ok(())
-        });
-        service.shutdown.cancel();
-        runtime.shutdown_background();
-        served.and(supervisor::stop(&service).map_err(Error::from))
+        })
     }
+}
+
+/// Serves one topology on connections that have proven the token, until `stop` is raised. Then it commits.
+pub(crate) fn serve_behind_nimbus(
+    engine: Arc<Engine>,
+    name: &str,
+    token: &str,
+    mut clients: UnboundedReceiver<(Errand, std::net::TcpStream)>,
+    logs: Arc<Logs>,
+    stop: Arc<AtomicBool>,
+    on_ready: impl FnOnce(),
+) -> Result<(), Error> {
+    let limits = Limits::behind_nimbus();
+    let settings = Settings { token: Some(token.into()), allow_plain_text: true, limits, ..Settings::default() };
+    let topology = engine.topology(name)?;
+    let service = Service::new(Front::new(settings, None, None, logs), engine);
+    supervise(&service, async |mut tasks| {
+        // It may have to wait for the other workers, and answers from its state meanwhile.
+        supervisor::resume(&service, &topology, false, Duration::ZERO);
+        let ((to_http, for_http), (to_pg, for_pg)) = (unbounded_channel(), unbounded_channel());
+        tasks.spawn(http::serve(Arrivals::FromNimbus(for_http), service.clone()));
+        tasks.spawn(pg::serve(Arrivals::FromNimbus(for_pg), service.clone()));
+        tokio::spawn(async move {
+            while let Some((errand, stream)) = clients.recv().await {
+                match errand {
+                    Errand::Http(_) => _ = to_http.send(stream),
+                    Errand::Postgres(_) => _ = to_pg.send(stream),
+                    _ => {}
+                }
+            }
+        });
+        on_ready();
+        service.serve_until(&stop, tasks, || {}).await;
+        Ok(())
+    })
+}
+
+/// Keeps the topologies running for as long as `serve` takes, and then commits what they have read.
+fn supervise(service: &Arc<Service>, serve: impl AsyncFnOnce(JoinSet<()>) -> Result<(), Error>) -> Result<(), Error> {
+    let runtime = service.runtime()?;
+    let served = runtime.block_on(async {
+        let mut tasks = JoinSet::new();
+        tasks.spawn(supervisor::watch(service.clone()));
+        tokio::spawn(crate::monitor::keep_history(service.clone()));
+        serve(tasks).await
+    });
+    service.shutdown.cancel();
+    runtime.shutdown_background();
+    served.and(supervisor::stop(service).map_err(Error::from))
 }
 
 /// Binds `address`, and puts what it got in its place.
@@ -146,17 +164,4 @@ fn listen(option: &'static str, address: &mut String) -> Result<TcpListener, Err
     listener.set_nonblocking(true)?;
     *address = listener.local_addr()?.to_string();
     Ok(listener)
-}
-
-/// The usual limit of 1024 would let connections starve the state of files.
-fn allow_open_files(limits: &Limits) {
-    let wanted = (3 * (limits.connections_max + net::REFUSALS_MAX) + 4096) as libc::rlim_t;
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: both calls only use the struct that they are given.
-    unsafe {
-        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 && limit.rlim_cur < wanted {
-            limit.rlim_cur = wanted.min(limit.rlim_max);
-            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
-        }
-    }
 }

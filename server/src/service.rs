@@ -1,40 +1,36 @@
 //! What every protocol serves, and the commands that manage its topologies.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use tine_engine::{Engine, Error, Result, Script, Status, Topology};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio_util::sync::CancellationToken;
 
 use crate::call::Callers;
-use crate::http::Failure;
 use crate::monitor::Histories;
 use crate::supervisor::Supervisor;
 use crate::ward::Restarts;
-use crate::{Counters, Level, Logs, Settings, Tokens};
+use crate::{Front, Level};
 
 pub(crate) struct Service {
+    pub front: Arc<Front>,
     pub engine: Arc<Engine>,
-    pub settings: Settings,
-    pub tokens: Tokens,
-    pub logs: Arc<Logs>,
-    pub tls: Option<Arc<rustls::ServerConfig>>,
-    pub shutdown: CancellationToken,
-    pub started: Instant,
-    pub counters: Counters,
     pub histories: Histories,
-    pub requests: Arc<Semaphore>,
     pub callers: Callers,
     pub supervisor: Supervisor,
 }
 
+impl std::ops::Deref for Service {
+    type Target = Front;
+
+    fn deref(&self) -> &Front {
+        &self.front
+    }
+}
+
 /// The commands block. Those for one topology take turns, with each other and with its restarts.
 impl Service {
-    /// A place among the requests being worked on.
-    pub fn admit(&self) -> Result<OwnedSemaphorePermit, Failure> {
-        let busy = |_| Failure::busy(format!("{} requests are under way", self.settings.limits.requests_max));
-        self.requests.clone().try_acquire_owned().map_err(busy)
+    pub fn new(front: Arc<Front>, engine: Arc<Engine>) -> Arc<Self> {
+        let supervisor = Supervisor::new(front.logs.clone(), front.settings.limits.restart_delay_ms.duration());
+        Arc::new(Self { front, engine, histories: Default::default(), callers: Default::default(), supervisor })
     }
 
     /// The topology of this name, if it exists and is not killed.
@@ -58,7 +54,7 @@ impl Service {
         let is_new = self.engine.existing(name).is_err();
         let topology = self.engine.topology(name)?;
         ward.listen_to(&topology);
-        let done = if is_new { "submitted" } else { "updated" };
+        let done = if topology.definitions().is_empty() { "submitted" } else { "updated" };
         let submitted = ward.command(&topology, done, |topology| topology.submit_script(script));
         // A script that was refused leaves no empty topology behind.
         if submitted.is_err() && is_new && name != Engine::INTERACTIVE && topology.definitions().is_empty() {

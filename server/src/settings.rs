@@ -112,6 +112,22 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// Those of a coordinator. Sizes, times and the number of clients are for each Nimbus to limit.
+    pub(crate) fn behind_nimbus() -> Self {
+        let (bytes, time) = (u32::MAX as usize, Millis(u32::MAX.into()));
+        Self {
+            connections_max: 16 << 10,
+            call_bytes_max: bytes,
+            ingest_bytes_max: bytes,
+            body_bytes_max: bytes,
+            buffered_bytes_max: bytes,
+            write_timeout_ms: time,
+            call_timeout_ms: time,
+            query_timeout_ms: time,
+            ..Self::default()
+        }
+    }
+
     /// Each limit's name and value.
     pub fn list(&self) -> Vec<(String, u64)> {
         let Ok(serde_json::Value::Object(fields)) = serde_json::to_value(self) else { return Vec::new() };

@@ -69,24 +69,34 @@ pub(crate) async fn start(service: &Arc<Service>, scripts: &[(String, Script)]) 
     scripts.iter().try_for_each(|(name, script)| service.submit(name, script))?;
     service.engine.topology(Engine::INTERACTIVE)?;
     let starting = service.engine.topologies().into_iter().map(|topology| {
-        let ward = service.supervisor.ward(topology.name());
         let is_started = scripts.iter().any(|(name, _)| name == topology.name());
-        ward.listen_to(&topology);
-        attend(service, ward, move |ward, topology| {
-            let resumed = if is_started { Ok(()) } else { topology.resume() };
-            match resumed {
-                Err(error) => ward.fail(&error),
-                // A failure while it reads is told to the listener.
-                Ok(()) if matches!(topology.status(), Status::Active) => _ = topology.settle(WARM_UP),
-                Ok(()) => {}
-            }
-            if !is_started && !ward.is_down() && topology.txid() > 0 {
-                ward.log(Level::Info, &format!("resumed as {}", topology.status()));
-            }
-        })
+        resume(service, &topology, is_started, WARM_UP)
     });
     _ = timeout(START_PATIENCE, futures::future::join_all(starting)).await;
     Ok(())
+}
+
+/// Puts a topology under supervision, and lets it read for at most `warm_up`.
+pub(crate) fn resume(
+    service: &Arc<Service>,
+    topology: &Topology,
+    is_started: bool,
+    warm_up: Duration,
+) -> JoinHandle<()> {
+    let ward = service.supervisor.ward(topology.name());
+    ward.listen_to(topology);
+    attend(service, ward, move |ward, topology| {
+        let resumed = if is_started { Ok(()) } else { topology.resume() };
+        match resumed {
+            Err(error) => ward.fail(&error),
+            // A failure while it reads is told to the listener.
+            Ok(()) if matches!(topology.status(), Status::Active) && !warm_up.is_zero() => _ = topology.settle(warm_up),
+            Ok(()) => {}
+        }
+        if !is_started && !ward.is_down() && topology.txid() > 0 {
+            ward.log(Level::Info, &format!("resumed as {}", topology.status()));
+        }
+    })
 }
 
 pub(crate) async fn watch(service: Arc<Service>) {

@@ -9,21 +9,21 @@ use thrift::protocol::{
 };
 use thrift::{ApplicationError, ApplicationErrorKind, TConfiguration};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::call::call;
 use crate::http::Failure;
-use crate::net::{self, Admission, Watched};
+use crate::net::{self, Admission, Arrivals, Watched};
 use crate::{Protocol, Service};
 
 const METHOD: &str = "execute";
 
 type Stream = BufReader<Watched<TcpStream>>;
 
-pub(crate) async fn serve(listener: TcpListener, service: Arc<Service>) {
+pub(crate) async fn serve(arrivals: Arrivals, service: Arc<Service>) {
     let converse = |stream, admission| converse(stream, admission, service.clone());
-    net::accept(listener, &service, Protocol::Thrift, converse).await
+    net::accept(arrivals, &service.front, Protocol::Thrift, converse).await
 }
 
 async fn converse(stream: TcpStream, admission: Admission, service: Arc<Service>) {

@@ -21,9 +21,9 @@ use hyper::body::Incoming;
 use hyper::service::Service as _;
 use hyper_util::service::TowerToHyperService;
 use serde::Deserialize;
-use tokio::net::TcpListener;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::net::Arrivals;
 use crate::{Protocol, Service, control, monitor, net};
 use access::{Need, Way};
 pub(crate) use failure::{Failure, json_response};
@@ -70,7 +70,7 @@ struct Site {
     buffers: Arc<Semaphore>,
 }
 
-pub(crate) async fn serve(listener: TcpListener, service: Arc<Service>) {
+pub(crate) async fn serve(arrivals: Arrivals, service: Arc<Service>) {
     let router = (routes().into_iter())
         .fold(Router::new(), |router, (path, route)| router.route(path, route))
         .fallback(async || Failure::new(StatusCode::NOT_FOUND, "there is no such path"))
@@ -80,11 +80,11 @@ pub(crate) async fn serve(listener: TcpListener, service: Arc<Service>) {
     let site = Arc::new(Site {
         service: service.clone(),
         router: TowerToHyperService::new(router),
-        is_loopback: listener.local_addr().is_ok_and(|address| address.ip().to_canonical().is_loopback()),
+        is_loopback: arrivals.is_loopback(),
         buffers: Arc::new(Semaphore::new(service.settings.limits.buffered_bytes_max)),
     });
     let converse = |stream, admission| connection::serve(stream, admission, site.clone());
-    net::accept(listener, &service, Protocol::Http, converse).await
+    net::accept(arrivals, &service.front, Protocol::Http, converse).await
 }
 
 fn not_allowed(method: &Method) -> Failure {
@@ -99,7 +99,8 @@ impl Site {
             HEALTH => (Need::Nothing, Protocol::Http),
             _ => (Need::Admin, Protocol::Http),
         };
-        let answer = match (access::check(&service.settings, &service.tokens, way, need, request.headers()), need) {
+        let check = |tokens| access::check(&service.settings, tokens, way, need, request.headers());
+        let answer = match (service.tokens.as_ref().map_or(Ok(()), check), need) {
             (Err(refusal), _) if refusal.status == StatusCode::UNAUTHORIZED && wants_page(&request) => {
                 let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
                 Ok(guarded((refusal.status, challenge, monitor::sign_in_page()).into_response()))

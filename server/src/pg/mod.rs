@@ -23,16 +23,15 @@ mod words;
 
 use std::sync::Arc;
 
-use tokio::net::TcpListener;
-
+use crate::net::Arrivals;
 use crate::{Level, Protocol, Service, net};
 use startup::Door;
 
-pub(crate) async fn serve(listener: TcpListener, service: Arc<Service>) {
+pub(crate) async fn serve(arrivals: Arrivals, service: Arc<Service>) {
     match Door::new(service.clone()).map(Arc::new) {
         Ok(door) => {
             let converse = |stream, admission| door.clone().converse(stream, admission);
-            net::accept(listener, &service, Protocol::Postgres, converse).await
+            net::accept(arrivals, &service.front, Protocol::Postgres, converse).await
         }
         Err(error) => service.logs.write(None, Level::Error, &format!("cannot serve the Postgres protocol: {error}")),
     }

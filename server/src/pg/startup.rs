@@ -45,20 +45,14 @@ impl AuthSource for Salted {
 pub(super) struct Door {
     service: Arc<Service>,
     tls: Option<TlsAcceptor>,
-    scram: ScramAuth,
+    /// `None` behind Nimbus.
+    scram: Option<ScramAuth>,
     cancellers: Cancellers,
 }
 
 impl Door {
     pub fn new(service: Arc<Service>) -> PgWireResult<Self> {
-        let mut salt = vec![0; 16];
-        getrandom::fill(&mut salt).map_err(|error| std::io::Error::other(error.to_string()))?;
-        let salted = gen_salted_password(service.tokens.admin(), &salt, SCRAM_ITERATIONS)?;
-        let mut scram = ScramAuth::new(Arc::new(Salted(Password::new(Some(salt), salted))));
-        if let Some(path) = &service.settings.tls_cert {
-            // Channel binding is not defined for every kind of certificate. It is then not offered.
-            _ = scram.configure_certificate(&std::fs::read(path)?);
-        }
+        let scram = service.tokens.as_ref().map(|tokens| scram(tokens.admin(), &service.settings)).transpose()?;
         let tls = service.tls.as_deref().cloned().map(|mut config| {
             config.alpn_protocols = vec![b"postgresql".into()];
             TlsAcceptor::from(Arc::new(config))
@@ -121,8 +115,9 @@ impl Door {
     }
 
     async fn authenticate(&self, socket: &mut Socket, user: &str) -> Result<()> {
+        let Some(scram) = &self.scram else { return Ok(()) };
         socket.set_state(PgWireConnectionState::AuthenticationInProgress);
-        let mut mechanism = self.scram.create();
+        let mut mechanism = scram.create();
         let mut state = mechanism.begin(socket).await;
         loop {
             match state {
@@ -144,6 +139,18 @@ impl Door {
             state = mechanism.next(socket, answer).await;
         }
     }
+}
+
+fn scram(token: &str, settings: &crate::Settings) -> PgWireResult<ScramAuth> {
+    let mut salt = vec![0; 16];
+    getrandom::fill(&mut salt).map_err(|error| std::io::Error::other(error.to_string()))?;
+    let salted = gen_salted_password(token, &salt, SCRAM_ITERATIONS)?;
+    let mut scram = ScramAuth::new(Arc::new(Salted(Password::new(Some(salt), salted))));
+    if let Some(path) = &settings.tls_cert {
+        // Channel binding is not defined for every kind of certificate. It is then not offered.
+        _ = scram.configure_certificate(&std::fs::read(path)?);
+    }
+    Ok(scram)
 }
 
 async fn receive(socket: &mut Socket) -> Result<PgWireFrontendMessage> {
