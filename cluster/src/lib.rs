@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub use door::{Door, Errand};
 pub use launch::Launch;
 pub use picture::{Picture, Posted};
-pub use records::{Assignment, Nimbus, Node, Pin, Placement, Program, Record, Spec, Worker};
+pub use records::{Assignment, Failing, Nimbus, Node, Pin, Placement, Program, Record, Spec, Worker};
 pub use secret::{Secret, random_id};
 pub use storage::Storage;
 pub use tine_connectors::{Retry, Warn};

@@ -38,6 +38,20 @@ pub struct Nimbus {
 pub struct Node {
     pub address: SocketAddr,
     pub threads: usize,
+    /// The workers whose files it is fetching, by [`Placement::key`].
+    pub fetching: Vec<String>,
+    pub failing: Vec<Failing>,
+}
+
+/// A worker that has died lately, or could not start.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failing {
+    /// Its [`Placement::key`].
+    pub worker: String,
+    /// In a row.
+    pub deaths: u32,
+    /// The last, worded to follow "it".
+    pub error: String,
 }
 
 /// A topology as it was submitted, under [`Spec::key`].
