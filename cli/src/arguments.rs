@@ -31,6 +31,8 @@ pub enum Command {
     Explain(Explain),
     /// Keep topologies running, and serve them over HTTP, the Postgres protocol and Thrift
     Serve(Serve),
+    /// Make this machine a node of a cluster, and keep its workers running
+    Supervisor(crate::supervisor::Supervisor),
     /// Start a script on a server, or update the topology that it made
     Submit(Submit),
     /// List a server's topologies
@@ -74,6 +76,7 @@ impl Command {
     /// Whether Ctrl-C leaves it something to commit, cancel or tidy. Any other just ends.
     pub fn ends_gently(&self) -> bool {
         matches!(self, Self::Run(_) | Self::Query(_) | Self::Repl(_) | Self::Serve(_) | Self::Logs(_) | Self::State(_))
+            || matches!(self, Self::Supervisor(_))
     }
 
     pub fn place(&mut self) -> Option<&mut Place> {

@@ -11,6 +11,7 @@ mod repl;
 mod serve;
 mod settings;
 mod state;
+mod supervisor;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -58,6 +59,7 @@ fn carry_out(command: Command, settings: &Settings, console: &Arc<Console>) -> R
         Command::Repl(reading) => repl::run(reading, console),
         Command::Explain(explain) => commands::explain(explain, console),
         Command::Serve(serve) => serve::run(serve, console),
+        Command::Supervisor(supervisor) => supervisor::run(supervisor, console),
         Command::Submit(submit) => manage::submit(submit, console),
         Command::List(list) => manage::list(&list.place, console),
         Command::Activate(named) => manage::switch("activate", named, console),

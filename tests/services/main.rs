@@ -9,6 +9,7 @@ mod browser;
 mod catch_up;
 mod certificates;
 mod chaos;
+mod cluster;
 mod daemon;
 mod duckdb;
 mod kafka;

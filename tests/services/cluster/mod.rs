@@ -1,0 +1,3 @@
+//! Nimbuses, supervisors and workers as processes, with a real ZooKeeper.
+
+mod harness;
