@@ -1,3 +1,4 @@
+use serde::{Deserialize, Serialize};
 use tine_state::Keyed;
 
 use crate::{Batch, Collector, Failure};
@@ -18,7 +19,7 @@ pub trait Bolt: Send {
 }
 
 /// A record or row that was set aside. It commits with its txid.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reject {
     /// The source or view that refused it.
     pub origin: String,
@@ -26,4 +27,10 @@ pub struct Reject {
     pub position: Option<String>,
     pub reason: String,
     pub raw: String,
+}
+
+impl Reject {
+    pub(crate) fn bytes(&self) -> usize {
+        size_of::<Self>() + self.reason.len() + self.raw.len()
+    }
 }

@@ -42,7 +42,7 @@ pub(crate) fn run(feed: &Feed, mut observer: Box<dyn Observer>) {
     feed.failure().inspect(|error| observer.failed(error));
 }
 
-fn next_sealed(feed: &Feed) -> Option<(Arc<Transaction>, PositionEdits, Vec<Reject>)> {
+pub(crate) fn next_sealed(feed: &Feed) -> Option<(Arc<Transaction>, PositionEdits, Vec<Reject>)> {
     let mut line = feed.line.lock();
     while !line.is_over() {
         if let Some(oldest) = line.pending.front_mut().filter(|pending| pending.unsealed == 0) {

@@ -7,13 +7,15 @@ use parking_lot::Mutex;
 use timely::communication::WorkerGuards;
 use tine_state::{Ledger, Txid};
 
-use crate::error::guard;
+use crate::crew::{Crew, Dealers};
 use crate::feed::{Feed, Line, Phase};
 use crate::spout_set::SpoutSet;
-use crate::{Backlog, Clock, Error, Failure, Observer, Readings, Topology, committer, graph, system_clock, worker};
+use crate::worker::{Layout, Workers};
+use crate::{Backlog, Clock, Error, Failure, Observer, Readings, Topology, committer, system_clock};
 
 #[derive(Clone)]
 pub struct Settings {
+    /// The threads of this process.
     pub workers: usize,
     /// Under backlog, a txid is cut when it is this old.
     pub batch_time_max: Duration,
@@ -62,7 +64,13 @@ pub struct Progress {
 /// A running topology. Dropping it abandons whatever is not yet committed.
 pub struct Executor {
     feed: Arc<Feed>,
-    threads: Mutex<Option<(WorkerGuards<()>, JoinHandle<()>)>>,
+    threads: Mutex<Option<Threads>>,
+}
+
+struct Threads {
+    workers: WorkerGuards<()>,
+    committer: JoinHandle<()>,
+    dealers: Option<Dealers>,
 }
 
 impl Executor {
@@ -73,28 +81,29 @@ impl Executor {
         observer: Box<dyn Observer>,
         settings: Settings,
     ) -> Result<Self, Error> {
-        let Topology { nodes, spouts } = topology;
-        let spouts = SpoutSet::new(spouts.into_iter().map(|(id, spec)| (id, nodes[id.0].name.clone(), spec)));
-        let stages = graph::stages(&nodes);
-        let (first_txid, config) = (ledger.snapshot().txid() + 1, timely::Config::process(settings.workers));
-        let feed = Arc::new(Feed::new(ledger, settings, spouts, stages.len(), nodes.len()));
+        Self::start_with(None, topology, ledger, observer, settings)
+    }
 
-        let shared = feed.clone();
-        let workers = timely::execute(config, move |timely| {
-            // Timely leaves the other workers waiting for ever if one of them panics.
-            let ran = guard("a worker", || {
-                worker::run(timely, &shared, &nodes, &stages, first_txid);
-                Ok(())
-            });
-            if let Err(error) = ran {
-                shared.enter(Phase::Failed(error));
-                timely.installed_dataflows().into_iter().for_each(|dataflow| timely.drop_dataflow(dataflow));
-            }
-        });
-        let workers = workers.map_err(Error::Start)?;
+    /// With a crew, it waits until all of that has joined. Each hand builds the same topology from the recipe.
+    pub fn start_with(
+        crew: Option<(&Arc<Crew>, &[u8])>,
+        topology: Topology,
+        ledger: Ledger,
+        observer: Box<dyn Observer>,
+        mut settings: Settings,
+    ) -> Result<Self, Error> {
+        let Topology { nodes, spouts } = topology;
+        let names: Arc<[String]> = nodes.iter().map(|node| node.name.clone()).collect();
+        let spouts = SpoutSet::new(spouts.into_iter().map(|(id, spec)| (id, names[id.0].clone(), spec)));
+        let mesh = crew.map_or(Ok(Vec::new()), |(crew, recipe)| crew.assemble(&ledger, recipe))?;
+        settings.workers = crew.map_or(settings.workers, |(crew, _)| crew.threads);
+        let (layout, first_txid) = (Layout::new(nodes), ledger.snapshot().txid() + 1);
+        let feed = Arc::new(Feed::new(ledger, settings, spouts, &layout, mesh.len().saturating_sub(1)));
+        let workers = Workers { feed: feed.clone(), layout }.start(0, mesh)?;
+        let dealers = crew.map(|(crew, _)| Dealers::start(crew, &feed, names, first_txid));
         let shared = feed.clone();
         let committer = std::thread::spawn(move || committer::run(&shared, observer));
-        Ok(Self { feed, threads: Mutex::new(Some((workers, committer))) })
+        Ok(Self { feed, threads: Mutex::new(Some(Threads { workers, committer, dealers })) })
     }
 
     /// Has every spout check for new input now.
@@ -174,9 +183,10 @@ impl Executor {
 
     fn halt(&self) {
         self.feed.enter(Phase::Halted);
-        if let Some((workers, committer)) = self.threads.lock().take() {
+        if let Some(Threads { workers, committer, dealers }) = self.threads.lock().take() {
             // Both report their own panics through the feed.
             drop((workers.join(), committer.join()));
+            dealers.into_iter().for_each(Dealers::join);
             self.feed.ledger.abandon();
         }
     }

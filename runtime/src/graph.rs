@@ -212,7 +212,7 @@ impl<'b> Collector<'_, 'b> {
 
     pub fn reject(&mut self, reject: Reject) {
         self.rejected += 1;
-        self.context.outcome.reject_bytes += size_of::<Reject>() + reject.reason.len() + reject.raw.len();
+        self.context.outcome.reject_bytes += reject.bytes();
         self.context.outcome.rejects.push(reject);
     }
 

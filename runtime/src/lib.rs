@@ -8,6 +8,7 @@
 mod batch;
 mod bolt;
 mod committer;
+pub mod crew;
 mod error;
 mod executor;
 mod feed;
@@ -37,7 +38,7 @@ pub use grouping::Grouping;
 pub use inline::Inline;
 pub use meter::{Activity, Readings};
 pub use spooled::Waiting;
-pub use spout::{Backlog, Cut, Health, Idle, Next, Output, Positions, Split, Spout, Waker};
+pub use spout::{Backlog, Cut, Elsewhere, Health, Idle, Next, Output, Positions, Split, Spout, Waker};
 pub use stop::Stop;
 pub use topology::{BoltSpec, NodeId, SpoutSpec, Topology};
 pub use transaction::{Clock, SpoutBatch, Transaction, system_clock};

@@ -1,8 +1,12 @@
 //! What each spout and bolt has done since its executor started.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use crate::{Backlog, Health, NodeId};
 
@@ -22,37 +26,51 @@ pub(crate) fn add(counter: &AtomicU64, amount: usize) {
     counter.store(counter.load(Relaxed) + amount as u64, Relaxed);
 }
 
-/// By worker, then by node.
-pub(crate) struct Meters(Vec<Arc<[Meter]>>);
+pub(crate) struct Meters {
+    /// By thread, then by node.
+    own: Vec<Arc<[Meter]>>,
+    /// By process, then by node. The coordinator's are what it did on the others' behalf.
+    remote: Mutex<BTreeMap<usize, Vec<Activity>>>,
+}
 
 impl Meters {
-    pub fn new(workers: usize, nodes: usize) -> Self {
-        Self((0..workers).map(|_| (0..nodes).map(|_| Meter::default()).collect()).collect())
+    pub fn new(threads: usize, nodes: usize) -> Self {
+        let own = (0..threads).map(|_| (0..nodes).map(|_| Meter::default()).collect()).collect();
+        Self { own, remote: Mutex::new([(0, vec![Activity::default(); nodes])].into()) }
     }
 
-    pub fn of_worker(&self, worker: usize) -> Arc<[Meter]> {
-        self.0[worker].clone()
+    pub fn of_thread(&self, thread: usize) -> Arc<[Meter]> {
+        self.own[thread].clone()
+    }
+
+    pub fn note_remote(&self, process: usize, activity: Vec<Activity>) {
+        self.remote.lock().insert(process, activity);
+    }
+
+    pub fn count_rejects(&self, node: NodeId, rejects: usize) {
+        self.remote.lock().entry(0).and_modify(|own| own[node.0].failed += rejects as u64);
     }
 
     pub fn read(&self) -> Vec<Activity> {
+        let remote = self.remote.lock();
         let activity = |node: usize| {
-            let each =
-                |counter: fn(&Meter) -> &AtomicU64| self.0.iter().map(move |own| counter(&own[node]).load(Relaxed));
-            Activity {
-                executed: each(|meter| &meter.executed).sum(),
-                emitted: each(|meter| &meter.emitted).sum(),
-                transferred: each(|meter| &meter.transferred).sum(),
-                failed: each(|meter| &meter.failed).sum(),
-                busy_ns: each(|meter| &meter.busy_ns).sum(),
-                busiest_ns: each(|meter| &meter.busy_ns).max().unwrap_or(0),
-            }
+            let own = self.own.iter().map(|meters| meters[node].read());
+            own.chain(remote.values().filter_map(|nodes| nodes.get(node).copied())).fold(Activity::default(), Activity::and)
         };
-        (0..self.0[0].len()).map(activity).collect()
+        (0..self.own[0].len()).map(activity).collect()
+    }
+}
+
+impl Meter {
+    fn read(&self) -> Activity {
+        let Self { executed, emitted, transferred, failed, busy_ns } = self;
+        let [executed, emitted, transferred, failed, busy_ns] = [executed, emitted, transferred, failed, busy_ns].map(|counter| counter.load(Relaxed));
+        Activity { executed, emitted, transferred, failed, busy_ns, busiest_ns: busy_ns }
     }
 }
 
 /// One node's counters over all workers. Time spent in the bolts after it is not its own.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Activity {
     pub executed: u64,
     pub emitted: u64,
@@ -60,6 +78,19 @@ pub struct Activity {
     pub failed: u64,
     pub busy_ns: u64,
     pub busiest_ns: u64,
+}
+
+impl Activity {
+    fn and(self, other: Self) -> Self {
+        Self {
+            executed: self.executed + other.executed,
+            emitted: self.emitted + other.emitted,
+            transferred: self.transferred + other.transferred,
+            failed: self.failed + other.failed,
+            busy_ns: self.busy_ns + other.busy_ns,
+            busiest_ns: self.busiest_ns.max(other.busiest_ns),
+        }
+    }
 }
 
 pub struct Readings {

@@ -21,8 +21,8 @@ pub(crate) struct Pace {
 }
 
 impl Pace {
-    pub fn new(settings: &Settings) -> Self {
-        Self { workers: settings.workers, bytes_max: settings.batch_bytes_max, growth: *GROWTH.start() }
+    pub fn new(settings: &Settings, processes: usize) -> Self {
+        Self { workers: settings.workers * processes, bytes_max: settings.batch_bytes_max * processes, growth: *GROWTH.start() }
     }
 
     pub fn budget_bytes(&self, snapshot: &Snapshot) -> usize {

@@ -74,6 +74,16 @@ pub trait Output {
     fn emit(&mut self, batch: Batch) -> Result<(), Failure>;
 
     fn reject(&mut self, reject: Reject);
+
+    /// `Some` if the bolts run in another process, which had better do the decoding too.
+    fn elsewhere(&mut self) -> Option<&mut dyn Elsewhere> {
+        None
+    }
+}
+
+pub trait Elsewhere {
+    /// Both reach the [`Unpack`](crate::crew::Unpack) that the other process has for this spout.
+    fn decode(&mut self, about: Vec<u8>, records: Vec<u8>);
 }
 
 #[derive(Debug, Default)]

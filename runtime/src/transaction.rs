@@ -1,9 +1,10 @@
-use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow::array::ArrayRef;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tine_state::{Snapshot, Txid, Workspace};
 
 use crate::{NodeId, Stop};
@@ -36,9 +37,12 @@ pub struct Transaction {
     pub(crate) travelling_bytes: AtomicUsize,
     /// All that has been sent to stateful bolts so far.
     pub(crate) exchanged_bytes: AtomicUsize,
+    /// Another process holds as much as it may for it.
+    pub(crate) is_full_elsewhere: AtomicBool,
 }
 
 /// One spout's part in a txid.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct SpoutBatch {
     pub spout: NodeId,
     pub had_input: bool,
@@ -68,6 +72,7 @@ impl Transaction {
             held_bytes: 0.into(),
             travelling_bytes: 0.into(),
             exchanged_bytes: 0.into(),
+            is_full_elsewhere: false.into(),
         }
     }
 

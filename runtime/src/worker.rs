@@ -1,12 +1,19 @@
 //! One worker thread's timely dataflow: an operator for each stage of fused bolts.
 
+use std::any::Any;
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
+use std::net::TcpStream;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use timely::WorkerConfig;
+use timely::communication::allocator::ProcessBuilder;
+use timely::communication::allocator::zero_copy::initialize::initialize_networking_from_sockets;
+use timely::communication::{AllocatorBuilder, Hooks, WorkerGuards};
+use timely::execute::execute_from;
 use timely::dataflow::channels::pact::DistributorPact;
 use timely::dataflow::channels::pushers::Output;
 use timely::dataflow::operators::Capability;
@@ -15,8 +22,9 @@ use timely::dataflow::{Scope, Stream};
 use timely::worker::Worker;
 use tine_state::{Spool, Txid};
 
+use crate::error::guard;
 use crate::feed::{Feed, Phase, Work};
-use crate::graph::{Context, Graph, Outcome, States};
+use crate::graph::{Context, Graph, Outcome, States, stages};
 use crate::meter::Meter;
 use crate::parcel::{Courier, Parcel};
 use crate::spout_set::Turn;
@@ -26,7 +34,54 @@ use crate::{Batch, Error, Failure, Grouping, Transaction, Waiting};
 /// The edges between stages, each by its consumer and that bolt's input number.
 type Streams<'scope> = HashMap<(usize, usize), Stream<'scope, Txid, Parcel>>;
 
-pub(crate) fn run(worker: &mut Worker, feed: &Arc<Feed>, nodes: &[Node], stages: &[Vec<usize>], first_txid: Txid) {
+/// A topology's nodes, and which of them run fused.
+pub(crate) struct Layout {
+    pub nodes: Vec<Node>,
+    pub stages: Arc<[Vec<usize>]>,
+}
+
+impl Layout {
+    pub fn new(nodes: Vec<Node>) -> Self {
+        Self { stages: stages(&nodes), nodes }
+    }
+}
+
+/// The worker threads of this process.
+pub(crate) struct Workers {
+    pub feed: Arc<Feed>,
+    pub layout: Layout,
+}
+
+impl Workers {
+    /// `mesh` has a connection to each other process, and is empty on one machine.
+    pub fn start(self, process: usize, mesh: Vec<Option<TcpStream>>) -> Result<WorkerGuards<()>, Error> {
+        let Self { feed, layout } = self;
+        let (threads, first_txid, hooks) = (feed.settings.workers, feed.ledger.snapshot().txid() + 1, Hooks::default());
+        let local = ProcessBuilder::new_typed_vector(threads, hooks.refill.clone(), None);
+        let (allocators, network): (_, Box<dyn Any + Send>) = match mesh.len() {
+            0 | 1 => (local.into_iter().map(AllocatorBuilder::Process).collect(), Box::new(())),
+            _ => {
+                let started = initialize_networking_from_sockets(local, mesh, process, threads, hooks);
+                let (allocators, network) = started.map_err(|error| Error::Start(error.to_string()))?;
+                (allocators.into_iter().map(AllocatorBuilder::Tcp).collect(), Box::new(network))
+            }
+        };
+        let work = move |timely: &mut Worker| {
+            // Timely leaves the other workers waiting for ever if one of them panics.
+            let ran = guard("a worker", || {
+                run(timely, &feed, &layout, first_txid);
+                Ok(())
+            });
+            if let Err(error) = ran {
+                feed.enter(Phase::Failed(error));
+                timely.installed_dataflows().into_iter().for_each(|dataflow| timely.drop_dataflow(dataflow));
+            }
+        };
+        execute_from(allocators, network, WorkerConfig::default(), work).map_err(Error::Start)
+    }
+}
+
+fn run(worker: &mut Worker, feed: &Arc<Feed>, Layout { nodes, stages }: &Layout, first_txid: Txid) {
     let over = Rc::new(Cell::new(false));
     let dataflow = worker.next_dataflow_index();
     let built = worker.dataflow::<Txid, _, _>(|scope| {
@@ -59,8 +114,9 @@ pub(crate) fn run(worker: &mut Worker, feed: &Arc<Feed>, nodes: &[Node], stages:
                 graph,
                 outlets,
                 worker: scope.index(),
+                workers: scope.peers(),
                 txid: first_txid,
-                meters: feed.meters.of_worker(scope.index()),
+                meters: feed.meters.of_thread(scope.index() % feed.settings.workers),
                 outcome: Outcome::default(),
                 reported_bytes: 0,
                 spool: None,
@@ -95,7 +151,9 @@ struct Stage {
     feed: Arc<Feed>,
     graph: Graph,
     outlets: Vec<Outlet>,
+    /// Both count across all processes.
     worker: usize,
+    workers: usize,
     txid: Txid,
     meters: Arc<[Meter]>,
     outcome: Outcome,
@@ -116,7 +174,7 @@ impl Stage {
         split: u32,
         work: impl FnOnce(&mut Graph, &mut Context) -> T,
     ) -> T {
-        let (worker, workers) = (self.worker, self.feed.settings.workers);
+        let (worker, workers, threads) = (self.worker, self.workers, self.feed.settings.workers);
         let (outlets, spool) = (&mut self.outlets, &mut self.spool);
         let send = &mut |outlet: usize, batch: Batch| -> Result<(), Failure> {
             let Outlet { grouping, output, capability, sent, .. } = &mut outlets[outlet];
@@ -127,14 +185,15 @@ impl Stage {
                     transaction.exchanged_bytes.fetch_add(batch.bytes(), Relaxed);
                 }
                 // A bolt that finishes can emit any amount before this worker gets to deliver it.
-                let rows = if transaction.travelling_bytes.load(Relaxed) / workers > transaction.workspace.bytes_max {
+                let stays = to / threads == worker / threads;
+                let rows = if stays && transaction.travelling_bytes.load(Relaxed) / threads > transaction.workspace.bytes_max {
                     let made = spool.take().map_or_else(|| transaction.workspace.spool().map(Arc::new), Ok)?;
                     Waiting::spooled(&batch, spool.insert(made))?
                 } else {
                     Waiting::Held(batch)
                 };
                 let mut parcel = Parcel::new(to, split, rows);
-                transaction.travelling_bytes.fetch_add(parcel.bytes, Relaxed);
+                transaction.travelling_bytes.fetch_add(if stays { parcel.bytes } else { 0 }, Relaxed);
                 session.give(capability, &mut parcel);
             }
             *sent += 1;
@@ -179,7 +238,9 @@ impl Stage {
 /// The first stage does one piece of work each time it is scheduled, so that later stages keep up.
 fn build_source(builder: OperatorBuilder<Txid>, scope: Scope<Txid>, mut stage: Stage, over: Rc<Cell<bool>>) {
     let address = builder.operator_info().address;
-    stage.feed.enlist(scope.worker().sync_activator_for(address.to_vec()));
+    let (remote, thread) = (scope.worker().sync_activator_for(address.to_vec()), stage.worker % stage.feed.settings.workers);
+    // A worker that has gone needs no waking.
+    stage.feed.enlist(move || _ = remote.activate());
     let activator = scope.activator_for(address);
     let mut alarm: Option<Instant> = None;
     builder.build_reschedule(move |capabilities| {
@@ -189,7 +250,7 @@ fn build_source(builder: OperatorBuilder<Txid>, scope: Scope<Txid>, mut stage: S
                 over.set(true);
                 return true;
             }
-            let outcome = stage.feed.next(stage.txid).and_then(|work| match work {
+            let outcome = stage.feed.next(stage.txid, thread).and_then(|work| match work {
                 Work::Read(transaction, Turn { spout, number, split }) => {
                     activator.activate();
                     let rows = stage.work(&transaction, number, |graph, context| graph.read(spout, split, context))?;
@@ -243,13 +304,13 @@ fn build_receiver<'scope>(
                 });
             }
             let mut advance = || loop {
-                let parcels = waiting.remove(&stage.txid).unwrap_or_default();
                 let complete = frontiers.iter().all(|frontier| !frontier.less_equal(&stage.txid));
-                if over.get() || (parcels.is_empty() && !complete) {
+                if over.get() || (!waiting.contains_key(&stage.txid) && !complete) {
                     return Ok(());
                 }
+                // Another process's parcels can overtake the news that their txid is open. They wait for the next turn.
                 let Some(transaction) = stage.feed.transaction(stage.txid) else { return Ok(()) };
-                for (input, parcel) in parcels {
+                for (input, parcel) in waiting.remove(&stage.txid).unwrap_or_default() {
                     transaction.travelling_bytes.fetch_sub(parcel.bytes, Relaxed);
                     let batch = parcel
                         .rows

@@ -20,6 +20,7 @@
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::Path;
+use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -116,7 +117,7 @@ impl<F: Read> Frames<F> {
         }
     }
 
-    fn read_into(&mut self, store: &Store) -> Result<()> {
+    fn read_into(&mut self, ledger_of: &mut dyn FnMut(&str) -> Result<Ledger>) -> Result<()> {
         let mut head = Vec::new();
         let version =
             self.take(MAGIC.len() + 4, &mut head).ok().and_then(|()| head.strip_prefix(MAGIC)?.try_into().ok());
@@ -134,12 +135,12 @@ impl<F: Read> Frames<F> {
                 }
             }
             let input = &mut payload.as_slice();
+            if kind == b'T' && let Some((txid, name)) = varint::read(input).zip(varint::read_bytes(input)) {
+                topology = Some((ledger_of(&String::from_utf8_lossy(name))?, txid));
+                continue;
+            }
             let mut understand = || {
                 match kind {
-                    b'T' => {
-                        topology = Some((varint::read(input)?, varint::read_bytes(input)?))
-                            .map(|(txid, name)| (store.ledger(&String::from_utf8_lossy(name)), txid))
-                    }
                     b'S' => {
                         let (ledger, txid) = topology.as_ref()?;
                         state
@@ -174,9 +175,19 @@ impl Store {
 
     /// `name` is what errors call `out`.
     pub fn write_backup(&self, out: &mut dyn Write, name: &str) -> Result<()> {
+        let snapshot = |name: String| Ok((self.ledger(&name).snapshot(), name));
+        Self::write_backup_of(self.topologies().into_iter().map(snapshot), out, name)
+    }
+
+    /// The same for topologies from several stores.
+    pub fn write_backup_of(
+        mut topologies: impl Iterator<Item = Result<(Arc<Snapshot>, String)>>,
+        out: &mut dyn Write,
+        name: &str,
+    ) -> Result<()> {
         out.write_all(&[&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat()).during(|| format!("write {name}"))?;
         let mut frames = Frames { file: out, checksum: FORMAT_VERSION.into(), name: name.into() };
-        self.topologies().iter().try_for_each(|name| frames.write_topology(name, &self.ledger(name).snapshot()))?;
+        topologies.try_for_each(|it| it.and_then(|(snapshot, name)| frames.write_topology(&name, &snapshot)))?;
         frames.write(b'Z', &[])
     }
 
@@ -199,6 +210,11 @@ impl Store {
         Ok(sync_folder(parent(path))?)
     }
 
+    /// Commits each topology of a backup to the empty ledger that is given for its name.
+    pub fn read_backup(file: impl Read, name: String, mut ledger_of: impl FnMut(&str) -> Result<Ledger>) -> Result<()> {
+        Frames { file, checksum: 0, name }.read_into(&mut ledger_of)
+    }
+
     /// Makes `folder`, which must be new or empty, from a backup. It appears only when it is complete.
     pub fn restore(backup: &Path, folder: &Path) -> Result<()> {
         let action = || format!("restore into {}", folder.display());
@@ -214,7 +230,7 @@ impl Store {
         let mut unfinished = std::fs::create_dir_all(parent(folder))
             .and_then(|()| tempfile::tempdir_in(parent(folder)))
             .during(action)?;
-        Frames { file, checksum: 0, name }.read_into(&Self::open(unfinished.path())?)?;
+        Self::open(unfinished.path()).and_then(|store| Self::read_backup(file, name, |name| Ok(store.ledger(name))))?;
         std::fs::rename(unfinished.path(), folder).during(action)?;
         unfinished.disable_cleanup(true);
         sync_folder(parent(folder))

@@ -1,12 +1,13 @@
 //! Which runs to merge, and the merge itself.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::run::{Body, Summary};
+use crate::run::{NamedFile, Run, Summary};
 use crate::snapshot::{State, Stored};
 use crate::store::Shelf;
-use crate::{Reader, Result, Value};
+use crate::{Peers, Reader, Result, Value};
 
 /// A layer is rewritten once the newer ones together are this many times its size.
 const GROWTH_PER_MERGE: u64 = 7;
@@ -16,15 +17,17 @@ const LAYERS_WANTED: usize = 24;
 pub(crate) const LAYERS_MAX: usize = 48;
 /// A merge this small costs less than a sync, so it rides along with the commit that caused it.
 const INLINE_BYTES_MAX: u64 = 128 << 10;
+/// A larger merge is shared among the processes of a cluster.
+const UNSHARED_BYTES_MAX: u64 = 1 << 20;
 /// Syncing as a merge goes keeps a commit's own sync from queueing behind all of its output.
 const UNSYNCED_BYTES_MAX: usize = 16 << 20;
 
-/// Consecutive layers of one state, to be replaced by one run.
+/// Consecutive layers of one state, to be replaced by one layer.
 pub(crate) struct Merge {
-    inputs: Vec<Stored>,
-    horizon: i64,
+    pub inputs: Vec<Stored>,
+    pub horizon: i64,
     /// With nothing older left, deletions have nothing to hide.
-    reaches_oldest: bool,
+    pub reaches_oldest: bool,
     /// At least half of the input is garbage.
     pub reclaims: bool,
 }
@@ -65,10 +68,22 @@ impl Merge {
     }
 
     /// Merges the inputs. Gives `None` if `cancelled` was raised first.
-    pub fn run(self, shelf: &Shelf, cancelled: &AtomicBool) -> Result<Option<Merged>> {
+    pub fn run(self, shelf: &Shelf, peers: Option<&dyn Peers>, cancelled: &AtomicBool) -> Result<Option<Merged>> {
+        let runs = match peers.filter(|_| total(&self.inputs, |summary| summary.len) > UNSHARED_BYTES_MAX) {
+            Some(peers) => self.share(peers, shelf, cancelled)?,
+            None => self.write(0..=u64::MAX, shelf, cancelled)?.into_iter().collect(),
+        };
+        let output = runs.into_iter().map(|run| shelf.stored(run, self.top_rank())).collect();
+        let inputs = self.inputs.iter().map(|stored| stored.id).collect();
+        Ok((!cancelled.load(Relaxed)).then_some(Merged { inputs, output }))
+    }
+
+    /// Merges one range of hashes. Gives `None` if nothing is left of it, or once `cancelled` is raised.
+    pub fn write(&self, hashes: RangeInclusive<u64>, shelf: &Shelf, cancelled: &AtomicBool) -> Result<Option<Arc<Run>>> {
+        let inputs: Vec<_> = self.inputs.iter().filter(|stored| stored.run.summary.reaches(&hashes)).cloned().collect();
         let (mut output, mut unsynced) = (shelf.builder(), 0);
-        let mut reader = Reader::new(self.inputs.iter().map(|stored| &stored.run), self.horizon);
-        reader.scan(0..=u64::MAX)?;
+        let mut reader = Reader::new(inputs.iter().map(|stored| &stored.run), self.horizon);
+        reader.scan(hashes)?;
         while let Some(entry) = reader.next_merged()? {
             let void = entry.value == Value::Add(0) || (entry.value == Value::Delete && self.reaches_oldest);
             if !void && entry.expires > self.horizon && !output.writer.push(&entry) {
@@ -79,7 +94,7 @@ impl Merge {
                 let file = output.step(shelf)?;
                 if unsynced >= UNSYNCED_BYTES_MAX {
                     unsynced = 0;
-                    file.sync()?;
+                    file.catch_up()?;
                 }
             }
             if cancelled.load(Relaxed) {
@@ -87,15 +102,12 @@ impl Merge {
             }
         }
         if !self.reaches_oldest {
-            let removed = total(&self.inputs, |summary| summary.entries) - output.writer.entries();
-            output.writer.note_garbage(total(&self.inputs, |summary| summary.garbage).saturating_sub(removed));
+            let removed = total(&inputs, |summary| summary.entries) - output.writer.entries();
+            output.writer.note_garbage(total(&inputs, |summary| summary.garbage).saturating_sub(removed));
         }
         let output = output.finish()?;
-        if let Some(Body::File(file)) = output.as_ref().map(|run| &run.body) {
-            file.sync()?;
-        }
-        let output = output.map(|run| shelf.stored(Arc::new(run), self.top_rank()));
-        Ok(Some(Merged { inputs: self.inputs.iter().map(|stored| stored.id).collect(), output }))
+        output.iter().filter_map(Run::file).try_for_each(NamedFile::sync)?;
+        Ok(output.map(Arc::new))
     }
 }
 
@@ -119,7 +131,7 @@ fn outgrown(runs: &[Stored]) -> Option<usize> {
 
 pub(crate) struct Merged {
     inputs: Vec<u64>,
-    output: Option<Stored>,
+    output: Vec<Stored>,
 }
 
 impl Merged {

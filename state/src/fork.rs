@@ -33,7 +33,7 @@ impl Fork {
         state.add_layers(&[delta], shelf);
         // Only the private layers are merged, so that a long transaction's reads stay cheap.
         if let Some(merge) = Merge::needed(state, shared_rank)
-            && let Some(merged) = merge.run(shelf, &AtomicBool::new(false))?
+            && let Some(merged) = merge.run(shelf, None, &AtomicBool::new(false))?
         {
             merged.install(state);
         }

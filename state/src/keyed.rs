@@ -22,6 +22,7 @@ pub struct Keyed {
 }
 
 /// What one worker wrote to one state in one txid.
+#[derive(Clone)]
 pub(crate) struct Delta {
     pub txid: Txid,
     pub runs: Vec<Arc<Run>>,

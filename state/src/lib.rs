@@ -29,6 +29,7 @@ mod journal;
 mod keyed;
 mod ledger;
 mod manifest;
+mod peers;
 mod reader;
 mod run;
 pub mod short;
@@ -43,6 +44,7 @@ pub use error::{Error, Result};
 pub use fork::Fork;
 pub use keyed::Keyed;
 pub use ledger::Ledger;
+pub use peers::{Handover, MergeOrder, News, Peers, RunNote, hashes_of};
 pub use reader::Reader;
 #[cfg(fuzzing)]
 pub use run::fuzzing::read_as_run;

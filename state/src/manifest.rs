@@ -14,7 +14,6 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::disk::{Disk, Edit, Record};
-use crate::error::During;
 use crate::journal::{decode, encode};
 use crate::run::{Body, FilterRoom, NamedFile, Run, Summary};
 use crate::snapshot::{State, Stored};
@@ -65,8 +64,7 @@ impl Difference {
             let key = [b"s", &state.0.to_be_bytes()[..], topology.as_bytes()].concat();
             self.edits.push((key, (new.horizon > i64::MIN).then(|| encode(&new.horizon))));
         }
-        let lacks = |state: &State, stored: &Stored| state.runs.iter().all(|other| other.id != stored.id);
-        for stored in old.runs.iter().filter(|stored| lacks(new, stored)) {
+        for stored in old.beyond(new) {
             self.edits.push((run_key(stored.id), None));
             match &stored.run.body {
                 Body::File(_) => self.freed_files.push(stored.id),
@@ -76,7 +74,7 @@ impl Difference {
                 }
             }
         }
-        for Stored { id, rank, run } in new.runs.iter().filter(|stored| lacks(old, stored)) {
+        for Stored { id, rank, run } in new.beyond(old) {
             let in_file = matches!(run.body, Body::File(_));
             let record =
                 RunRecord { topology: topology.into(), state, rank: *rank, in_file, summary: run.summary.clone() };
@@ -115,7 +113,7 @@ pub(crate) fn load(
             (Some(b'm'), Some((id, _))) => {
                 let record: RunRecord = decode(&value)?;
                 let body = match record.in_file {
-                    true => open_file(disk, id, record.summary.len)?,
+                    true => Body::File(NamedFile::open(disk, id, &record.summary)?),
                     false => Body::Memory(resident.remove(&id).unwrap_or_default().into()),
                 };
                 let state = topologies.entry(record.topology).or_default().state_mut(record.state);
@@ -131,13 +129,4 @@ pub(crate) fn load(
         }
     }
     Ok(topologies)
-}
-
-fn open_file(disk: &Arc<dyn Disk>, id: u64, len: u64) -> Result<Body> {
-    let named = NamedFile::open(disk, id)?;
-    let file = named.file.clone();
-    match file.size().during(|| format!("read {}", file.name()))? {
-        size if size == len => Ok(Body::File(named)),
-        size => Err(Error::damaged(format!("{} has {size} bytes instead of {len}", file.name()))),
-    }
 }

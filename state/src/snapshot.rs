@@ -42,6 +42,11 @@ impl State {
         self.runs.chunk_by(|a, b| a.rank == b.rank)
     }
 
+    /// Its runs that `other` lacks.
+    pub fn beyond(&self, other: &Self) -> impl Iterator<Item = &Stored> {
+        self.runs.iter().filter(|stored| other.runs.iter().all(|theirs| theirs.id != stored.id))
+    }
+
     pub fn top_rank(&self) -> Option<u64> {
         self.runs.last().map(|stored| stored.rank)
     }

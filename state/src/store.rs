@@ -32,7 +32,11 @@ impl Store {
     }
 
     pub fn scratch() -> Self {
-        let disk = Arc::new(Scratch);
+        Self::blank(Arc::new(Scratch))
+    }
+
+    /// Starts from nothing, whatever the disk holds, as the store of a [replica](Ledger::follow) does.
+    pub fn blank(disk: Arc<dyn Disk>) -> Self {
         Self::assemble(disk.clone(), Journal::empty(disk), BTreeMap::new(), Arc::default())
     }
 
@@ -61,10 +65,11 @@ impl Store {
         filter_room: Arc<FilterRoom>,
     ) -> Self {
         let resident = stored_runs(&topologies).filter(|stored| matches!(stored.run.body, Body::Memory(_)));
+        let next_id = stored_runs(&topologies).map(|stored| stored.id + 1).fold(disk.first_id(), u64::max);
         let shelf = Arc::new(Shelf {
             disk,
             journal: Mutex::new(journal),
-            next_id: AtomicU64::new(stored_runs(&topologies).map(|stored| stored.id + 1).max().unwrap_or(0)),
+            next_id: AtomicU64::new(next_id),
             resident_bytes: AtomicI64::new(resident.map(|stored| stored.run.summary.len as i64).sum()),
             resident_bytes_max: AtomicU64::new(RESIDENT_BYTES_MAX),
             filter_room,
@@ -102,7 +107,7 @@ pub(crate) struct Shelf {
     next_id: AtomicU64,
     resident_bytes: AtomicI64,
     resident_bytes_max: AtomicU64,
-    filter_room: Arc<FilterRoom>,
+    pub filter_room: Arc<FilterRoom>,
 }
 
 impl Shelf {
@@ -124,7 +129,7 @@ impl Shelf {
     }
 
     pub fn stored(&self, run: Arc<Run>, rank: u64) -> Stored {
-        Stored { id: if let Body::File(file) = &run.body { file.id } else { self.new_id() }, rank, run }
+        Stored { id: run.file().map_or_else(|| self.new_id(), |file| file.id), rank, run }
     }
 
     /// Durably replaces `old` by `new`, first moving the new runs that do not fit in sled to files.
@@ -138,6 +143,10 @@ impl Shelf {
             let _ = self.disk.remove(id);
         }
         Ok(())
+    }
+
+    pub fn sync(&self, files: &[&NamedFile]) -> Result<()> {
+        self.disk.sync_all(&files.iter().map(|named| &*named.file).collect::<Vec<_>>())
     }
 
     fn overflow(&self, old: &Snapshot, new: &mut Snapshot) -> Result<()> {
@@ -165,12 +174,12 @@ impl Shelf {
                 stored.run = Arc::new(Run::new(stored.run.summary.clone(), Body::File(file), self.filter_room.clone()));
             }
             let stored: &Stored = stored;
-            files.extend(if let Body::File(file) = &stored.run.body { Some(file) } else { None });
+            files.extend(stored.run.file());
         }
         if files.is_empty() {
             return Ok(());
         }
-        files.iter().try_for_each(|file| file.sync())?;
+        self.sync(&files)?;
         // From here on a commit that seems to fail may yet have named them.
         files.iter().for_each(|file| file.claim());
         self.disk.sync_names()

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tine_state::disk::{Disk, Edit, Record, RunFile};
+use tine_state::disk::{Disk, Edit, Extent, Record, RunFile};
 use tine_state::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -157,7 +157,7 @@ impl Disk for FaultyDisk {
         self.open(id)
     }
 
-    fn open(&self, id: u64) -> Result<Arc<dyn RunFile>> {
+    fn open(&self, id: u64, _: Extent) -> Result<Arc<dyn RunFile>> {
         let contents =
             self.0.lock().files.get(&id).cloned().ok_or_else(|| Error::Damaged(format!("run {id} is missing")))?;
         Ok(Arc::new(FaultyFile(self.clone(), contents)))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::sled_records::{BATCH_BYTES_MAX, SledRecords};
 use super::witness::{self, Witness};
-use super::{Disk, Edit, OsFile, Record, RunFile};
+use super::{Disk, Edit, Extent, OsFile, Record, RunFile};
 use crate::error::During;
 use crate::{Error, Result};
 
@@ -77,7 +77,7 @@ impl Disk for Folder {
         Ok(Arc::new(OsFile { file, name, durable: true }))
     }
 
-    fn open(&self, id: u64) -> Result<Arc<dyn RunFile>> {
+    fn open(&self, id: u64, _: Extent) -> Result<Arc<dyn RunFile>> {
         let path = self.path_of(id);
         let name = path.display().to_string();
         match File::open(path) {

@@ -7,6 +7,7 @@ mod witness;
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::ops::RangeInclusive;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
@@ -25,6 +26,13 @@ pub type Record = (Vec<u8>, Bytes);
 /// A record's key, and its new value or `None` to remove it.
 pub type Edit = (Vec<u8>, Option<Bytes>);
 
+/// What is known of a run's file before it is opened.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Extent {
+    pub len: u64,
+    pub hashes: RangeInclusive<u64>,
+}
+
 pub trait Disk: Send + Sync {
     /// Every record, by key.
     fn records(&self) -> Result<Vec<Record>>;
@@ -41,9 +49,19 @@ pub trait Disk: Send + Sync {
     /// Notes a durable commit, so that records rolled back by damage are noticed.
     fn set_witness(&self, commit: u64) -> Result<()>;
 
+    /// Where this process's ids begin, on a disk that others write to as well.
+    fn first_id(&self) -> u64 {
+        0
+    }
+
     fn create(&self, id: u64) -> Result<Arc<dyn RunFile>>;
 
-    fn open(&self, id: u64) -> Result<Arc<dyn RunFile>>;
+    fn open(&self, id: u64, extent: Extent) -> Result<Arc<dyn RunFile>>;
+
+    /// Syncs finished files.
+    fn sync_all(&self, files: &[&dyn RunFile]) -> Result<()> {
+        files.iter().try_for_each(|file| file.sync().during(|| format!("write {}", file.name())))
+    }
 
     /// A file without a name, which no crash leaves behind.
     fn temporary(&self) -> Result<Arc<dyn RunFile>>;
@@ -62,7 +80,12 @@ pub trait RunFile: Send + Sync {
     fn name(&self) -> String;
     fn size(&self) -> io::Result<u64>;
     fn append(&self, bytes: &[u8]) -> io::Result<()>;
+    /// Makes it durable. Nothing is appended afterwards.
     fn sync(&self) -> io::Result<()>;
+    /// Writes out what has been appended so far, if that would otherwise hold up other files' syncs.
+    fn catch_up(&self) -> io::Result<()> {
+        self.sync()
+    }
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
 }
 

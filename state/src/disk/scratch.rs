@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::{Disk, Edit, OsFile, Record, RunFile};
+use super::{Disk, Edit, Extent, OsFile, Record, RunFile};
 use crate::{Error, Result};
 
 /// A disk that keeps nothing. Runs too large for memory go to temporary files without names.
@@ -35,7 +35,7 @@ impl Disk for Scratch {
         OsFile::temporary_in(&std::env::temp_dir())
     }
 
-    fn open(&self, id: u64) -> Result<Arc<dyn RunFile>> {
+    fn open(&self, id: u64, _: Extent) -> Result<Arc<dyn RunFile>> {
         Err(Error::damaged(format!("run {id} was temporary")))
     }
 

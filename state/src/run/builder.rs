@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{Body, FilterRoom, Run, RunWriter};
-use crate::disk::{Disk, RunFile};
+use super::{Body, FilterRoom, Run, RunWriter, Summary};
+use crate::disk::{Disk, Extent, RunFile};
 use crate::error::During;
 use crate::store::Shelf;
-use crate::{Result, Spool};
+use crate::{Error, Result, Spool};
 
 /// A run streams to its file in steps of this size.
 const STEP_BYTES: usize = 512 << 10;
@@ -26,8 +26,13 @@ impl NamedFile {
         Ok(Self { id, file: disk.create(id)?, disk: disk.clone(), is_claimed: AtomicBool::new(false) })
     }
 
-    pub fn open(disk: &Arc<dyn Disk>, id: u64) -> Result<Self> {
-        Ok(Self { id, file: disk.open(id)?, disk: disk.clone(), is_claimed: AtomicBool::new(true) })
+    pub fn open(disk: &Arc<dyn Disk>, id: u64, summary: &Summary) -> Result<Self> {
+        let len = summary.len;
+        let file = disk.open(id, Extent { len, hashes: summary.first_hash..=summary.last_hash })?;
+        match file.size().during(|| format!("read {}", file.name()))? {
+            size if size == len => Ok(Self { id, file, disk: disk.clone(), is_claimed: AtomicBool::new(true) }),
+            size => Err(Error::damaged(format!("{} has {size} bytes instead of {len}", file.name()))),
+        }
     }
 
     pub fn append(&self, bytes: &[u8]) -> Result<()> {
@@ -42,6 +47,14 @@ impl NamedFile {
 
     pub fn sync(&self) -> Result<()> {
         self.file.sync().during(|| format!("write {}", self.file.name()))
+    }
+
+    pub fn catch_up(&self) -> Result<()> {
+        self.file.catch_up().during(|| format!("write {}", self.file.name()))
+    }
+
+    pub fn disown(&self) {
+        self.is_claimed.store(false, Relaxed);
     }
 
     pub fn claim(&self) {

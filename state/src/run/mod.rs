@@ -20,7 +20,7 @@ pub(crate) mod fuzzing;
 mod index;
 mod writer;
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -68,6 +68,12 @@ pub(crate) struct Summary {
     pub last_expiry: i64,
 }
 
+impl Summary {
+    pub fn reaches(&self, hashes: &RangeInclusive<u64>) -> bool {
+        self.first_hash <= *hashes.end() && self.last_hash >= *hashes.start()
+    }
+}
+
 pub(crate) enum Body {
     Memory(Bytes),
     File(NamedFile),
@@ -86,6 +92,10 @@ impl Run {
     pub fn new(summary: Summary, body: Body, filter_room: Arc<FilterRoom>) -> Self {
         let (index, filter) = (OnceLock::new(), OnceLock::new());
         Self { summary, body, index, filter, filter_room, unfiltered_probes: AtomicU64::new(0) }
+    }
+
+    pub fn file(&self) -> Option<&NamedFile> {
+        if let Body::File(file) = &self.body { Some(file) } else { None }
     }
 
     fn read(&self, range: Range<u64>) -> Result<Bytes> {

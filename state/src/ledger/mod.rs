@@ -1,8 +1,10 @@
 //! One topology's transactions: prepare each worker's writes, then decide them together.
 
+mod replicas;
+
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -11,7 +13,7 @@ use crate::compaction::{LAYERS_MAX, Merge, Merged};
 use crate::keyed::Delta;
 use crate::snapshot::State;
 use crate::store::Shelf;
-use crate::{Error, Keyed, Result, Snapshot, StateId, Txid, Workspace};
+use crate::{Error, Keyed, Peers, Result, Snapshot, StateId, Txid, Workspace};
 
 const BACKGROUND_MERGES_MAX: usize = 3;
 
@@ -29,6 +31,7 @@ struct Book {
     /// Held by whoever is making the next snapshot.
     writing: Mutex<Merges>,
     merge_ended: Condvar,
+    peers: OnceLock<Arc<dyn Peers>>,
 }
 
 struct Visible {
@@ -61,6 +64,7 @@ impl Ledger {
             visible,
             writing: Mutex::default(),
             merge_ended: Condvar::new(),
+            peers: OnceLock::new(),
         }))))
     }
 
@@ -85,11 +89,7 @@ impl Ledger {
     /// Hands in a worker's writes. In one txid, two workers must not write the same key.
     pub fn prepare(&self, keyed: Keyed) -> Result<()> {
         let id = keyed.id;
-        if let Some(delta) = keyed.seal()? {
-            let mut visible = self.book().visible.lock();
-            let deltas = visible.prepared.entry(id).or_default();
-            deltas.insert(deltas.partition_point(|other| other.txid <= delta.txid), delta);
-        }
+        keyed.seal()?.into_iter().for_each(|delta| self.book().keep(id, delta));
         Ok(())
     }
 
@@ -147,6 +147,12 @@ impl Book {
         self.visible.lock().snapshot.clone()
     }
 
+    fn keep(&self, id: StateId, delta: Delta) {
+        let mut visible = self.visible.lock();
+        let deltas = visible.prepared.entry(id).or_default();
+        deltas.insert(deltas.partition_point(|other| other.txid <= delta.txid), delta);
+    }
+
     fn wait_for_compaction(self: &Arc<Self>) -> Result<MutexGuard<'_, Merges>> {
         let mut merges = self.writing.lock();
         loop {
@@ -184,7 +190,7 @@ impl Book {
 
     fn merge_inline(&self, merges: &Merges, id: StateId, state: &mut State) -> Result<()> {
         if let Some(merge) = Merge::needed(state, merges.busy_rank(id)).filter(Merge::is_small)
-            && let Some(merged) = merge.run(&self.shelf, &AtomicBool::new(false))?
+            && let Some(merged) = merge.run(&self.shelf, None, &AtomicBool::new(false))?
         {
             merged.install(state);
         }
@@ -193,13 +199,18 @@ impl Book {
 
     fn publish(&self, old: &Snapshot, mut new: Snapshot) -> Result<()> {
         self.shelf.commit(&self.topology, old, &mut new)?;
+        self.inform_peers(old, &new);
+        self.show(new);
+        Ok(())
+    }
+
+    fn show(&self, new: Snapshot) {
         let mut visible = self.visible.lock();
         visible.prepared.retain(|_, deltas| {
             deltas.retain(|delta| delta.txid > new.txid);
             !deltas.is_empty()
         });
         visible.snapshot = Arc::new(new);
-        Ok(())
     }
 
     fn start_merges(self: &Arc<Self>, merges: &mut Merges) {
@@ -213,7 +224,9 @@ impl Book {
             let (top_rank, reclaims) = (merge.top_rank(), merge.reclaims);
             let (book, cancelled) = (self.clone(), Arc::new(AtomicBool::new(false)));
             let flag = cancelled.clone();
-            let thread = std::thread::spawn(move || book.end_merge(state, &flag, merge.run(&book.shelf, &flag)));
+            let thread = std::thread::spawn(move || {
+                book.end_merge(state, &flag, merge.run(&book.shelf, book.peers.get().map(Arc::as_ref), &flag))
+            });
             merges.running.push(Background { state, top_rank, reclaims, cancelled, thread });
         }
     }

@@ -4,19 +4,21 @@
 //! soon as the input runs dry; under backlog it grows until it is a second old or holds too much
 //! memory. Only a few may be uncommitted at once, and that is all the backpressure there is.
 
+mod dealt;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use timely::scheduling::SyncActivator;
 use tine_state::{Ledger, Txid};
 
 use crate::graph::Outcome;
 use crate::meter::Meters;
 use crate::pace::Pace;
 use crate::spout_set::{PositionEdits, SpoutSet, Turn};
+use crate::worker::Layout;
 use crate::{Error, Reject, Settings, Transaction, Waker};
 
 /// One being read, one being finished, and one being committed.
@@ -35,7 +37,7 @@ pub(crate) struct Feed {
     pub rows_read: AtomicU64,
     pub meters: Meters,
     pub waker: Waker,
-    activators: Arc<Mutex<Vec<SyncActivator>>>,
+    sleepers: Arc<Mutex<Vec<Waker>>>,
     seals_per_txid: usize,
 }
 
@@ -53,6 +55,8 @@ pub(crate) struct Line {
     /// What the open txid may exchange before it is cut.
     budget_bytes: usize,
     pub phase: Phase,
+    /// On a hand, which has no spouts: what each thread has been dealt.
+    dealt: Option<Vec<VecDeque<(Txid, Turn)>>>,
 }
 
 pub(crate) enum Phase {
@@ -82,9 +86,9 @@ pub(crate) enum Work {
 }
 
 impl Feed {
-    pub fn new(ledger: Ledger, settings: Settings, spouts: SpoutSet, stages: usize, nodes: usize) -> Self {
-        let activators: Arc<Mutex<Vec<SyncActivator>>> = Arc::default();
-        let to_wake = activators.clone();
+    pub fn new(ledger: Ledger, settings: Settings, spouts: SpoutSet, layout: &Layout, hands: usize) -> Self {
+        let sleepers: Arc<Mutex<Vec<Waker>>> = Arc::default();
+        let to_wake = sleepers.clone();
         let line = Line {
             spouts,
             pending: VecDeque::new(),
@@ -93,32 +97,36 @@ impl Feed {
             commit_time: Duration::ZERO,
             wake_at_us: settings.starts_with_txid.then_some(i64::MIN),
             clock_us: i64::MIN,
-            pace: Pace::new(&settings),
+            pace: Pace::new(&settings, hands + 1),
             budget_bytes: 0,
             phase: Phase::Running,
+            dealt: None,
         };
         Self {
             ledger,
-            meters: Meters::new(settings.workers, nodes),
-            seals_per_txid: stages * settings.workers,
+            meters: Meters::new(settings.workers, layout.nodes.len()),
+            seals_per_txid: layout.stages.len() * settings.workers + hands,
             settings,
             line: Mutex::new(line),
             changed: Condvar::new(),
             sealed: Condvar::new(),
             rows_read: AtomicU64::new(0),
-            // A worker that has gone needs no waking.
-            waker: Arc::new(move || to_wake.lock().iter().for_each(|activator| _ = activator.activate())),
-            activators,
+            waker: Arc::new(move || to_wake.lock().iter().for_each(|wake| wake())),
+            sleepers,
         }
     }
 
-    pub fn enlist(&self, activator: SyncActivator) {
-        self.activators.lock().push(activator);
+    /// `wake` is called whenever a [`Work::Wait`] may be over.
+    pub fn enlist(&self, wake: impl Fn() + Send + Sync + 'static) {
+        self.sleepers.lock().push(Arc::new(wake));
     }
 
-    /// What a worker that has finished everything before `txid` should do next.
-    pub fn next(&self, txid: Txid) -> Result<Work, Error> {
+    /// What a thread that has finished everything before `txid` should do next.
+    pub fn next(&self, txid: Txid, thread: usize) -> Result<Work, Error> {
         let line = &mut *self.line.lock();
+        if line.dealt.is_some() {
+            return Ok(line.next_dealt(txid, thread));
+        }
         let Some(pending) = line.find(txid) else { return self.open(line, txid) };
         let (transaction, opened, is_cut) = (pending.transaction.clone(), pending.opened, pending.is_cut);
         line.spouts.observe(transaction.observations.lock().drain(..));
@@ -127,6 +135,7 @@ impl Feed {
         }
         let may_grow = matches!(line.phase, Phase::Running)
             && opened.elapsed() < self.settings.batch_time_max
+            && !transaction.is_full_elsewhere.load(Relaxed)
             && transaction.bytes() < self.settings.batch_bytes_max
             && transaction.exchanged_bytes.load(Relaxed) < line.budget_bytes;
         if may_grow && let Some(turn) = line.spouts.next_split(&self.waker)? {
@@ -150,10 +159,18 @@ impl Feed {
             return Ok(Work::Wait(until_wake.into_iter().chain(until_retry).min()));
         }
         line.wake_at_us = None;
+        let transaction = self.begin(line, txid);
+        line.budget_bytes = line.pace.budget_bytes(&transaction.snapshot);
+        match split {
+            Some(turn) => Ok(Work::Read(transaction, turn)),
+            None => self.cut(line, transaction),
+        }
+    }
+
+    fn begin(&self, line: &mut Line, txid: Txid) -> Arc<Transaction> {
         let workspace = self.ledger.workspace(self.settings.bolt_bytes_max);
         let transaction =
             Arc::new(Transaction::new(txid, line.clock_us, self.ledger.snapshot(), Vec::new(), workspace));
-        line.budget_bytes = line.pace.budget_bytes(&transaction.snapshot);
         line.pending.push_back(Pending {
             transaction: transaction.clone(),
             opened: Instant::now(),
@@ -166,10 +183,7 @@ impl Feed {
             wake_at_us: None,
         });
         (self.waker)();
-        match split {
-            Some(turn) => Ok(Work::Read(transaction, turn)),
-            None => self.cut(line, transaction),
-        }
+        transaction
     }
 
     /// Whether the bolts have yet to be told that a spout ended.
@@ -195,7 +209,18 @@ impl Feed {
         self.line.lock().find(txid).map(|pending| pending.transaction.clone())
     }
 
-    /// One stage on one worker has finished `txid`, and prepared its states.
+    /// For those that belong to no stage.
+    pub fn add_rejects(&self, transaction: &Transaction, rejects: Vec<Reject>) {
+        if !rejects.is_empty() {
+            let bytes: usize = rejects.iter().map(Reject::bytes).sum();
+            transaction.held_bytes.fetch_add(bytes as isize, Relaxed);
+            if let Some(pending) = self.line.lock().find(transaction.txid) {
+ pending.rejects.extend(rejects);
+}
+        }
+    }
+
+    /// One stage on one worker, or a whole hand, has finished `txid`, and prepared its states.
     pub fn seal(&self, txid: Txid, outcome: Outcome) {
         let mut line = self.line.lock();
         let Some(pending) = line.find(txid) else { return };
