@@ -12,8 +12,8 @@ use crate::harness::{Ended, Process, Sandbox, until};
 const SECRET: &str = "the-secret-key";
 
 /// A server with the bucket `data`, and a place to run Tine.
-struct S3 {
-    server: Daemon,
+pub struct S3 {
+    pub server: Daemon,
     endpoint: String,
     sandbox: Sandbox,
 }
@@ -28,7 +28,7 @@ fn request(url: &str, more: &[&str]) -> Option<String> {
 }
 
 impl S3 {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let identity = serde_json::json!({"identities": [
             {"name": "tester", "credentials": [{"accessKey": "tester", "secretKey": SECRET}], "actions": ["Admin"]}
         ]});
@@ -52,7 +52,13 @@ impl S3 {
         Self { server, endpoint, sandbox }
     }
 
-    fn request(&self, key: &str, more: &[&str]) -> String {
+    /// Those with which Tine reaches it.
+    pub fn variables(&self) -> [(String, String); 3] {
+        [("AWS_ENDPOINT_URL", &*self.endpoint), ("AWS_ACCESS_KEY_ID", "tester"), ("AWS_SECRET_ACCESS_KEY", SECRET)]
+            .map(|(name, value)| (name.into(), value.into()))
+    }
+
+    pub fn request(&self, key: &str, more: &[&str]) -> String {
         request(&format!("{}/data/{key}", self.endpoint), more).unwrap_or_else(|| panic!("{key} {more:?} failed"))
     }
 
@@ -64,8 +70,8 @@ impl S3 {
     fn start_with(&self, secret: &str, script: &str, more: &[&str]) -> Process {
         self.sandbox.write("job.sql", script);
         let mut tine = self.sandbox.command(&[&["run", "job.sql", "--format", "csv"], more].concat());
-        tine.env_clear().env("AWS_ENDPOINT_URL", &self.endpoint).env("XDG_STATE_HOME", self.sandbox.path("home"));
-        tine.env("AWS_ACCESS_KEY_ID", "tester").env("AWS_SECRET_ACCESS_KEY", secret);
+        tine.env_clear().envs(self.variables()).env("XDG_STATE_HOME", self.sandbox.path("home"));
+        tine.env("AWS_SECRET_ACCESS_KEY", secret);
         Process::start(tine)
     }
 

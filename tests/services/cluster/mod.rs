@@ -1,3 +1,8 @@
 //! Nimbuses, supervisors and workers as processes, with a real ZooKeeper.
 
+mod faults;
 mod harness;
+mod load;
+mod nodes;
+mod partition;
+mod storage;

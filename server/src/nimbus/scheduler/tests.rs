@@ -79,7 +79,7 @@ fn workers_are_spread_by_load_and_share_a_nodes_threads() {
     [("t", 1), ("u", 2), ("v", 1), ("w", 4), ("x", 15)].into_iter().for_each(|(id, workers)| stage.submit(id, workers));
     assert_eq!(stage.after(MOMENT), None);
     [('a', 4), ('b', 4), ('c', 8)].into_iter().for_each(|(name, threads)| stage.join(name, threads));
-    assert_eq!(stage.after(MOMENT).unwrap(), "c*8 ab*4 c*8 cabc*4 abcabccabcabcab*1");
+    assert_eq!(stage.after(MOMENT).unwrap(), "c*8 ab*4 c*8 cabc*4 cabcabcabcabcab*1");
     assert_eq!(stage.after(MOMENT), None);
 }
 

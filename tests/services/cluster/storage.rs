@@ -1,0 +1,81 @@
+//! What a cluster keeps in its shared storage.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::harness::Cluster;
+use super::load::{Load, NAME};
+use crate::harness::{COUNTS, until};
+use crate::s3::S3;
+
+/// The files below a folder, which may be changing.
+fn objects(folder: &Path) -> BTreeSet<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    entries.flat_map(|path| if path.is_dir() { objects(&path) } else { [path].into() }).collect()
+}
+
+#[test]
+#[ignore = "needs ZooKeeper and SeaweedFS; run tests/services/run"]
+fn state_on_s3_outlasts_a_crash_of_the_store_and_of_every_worker() {
+    let (s3, mut cluster) = (S3::start(), Cluster::empty("127.0.0.1"));
+    cluster.storage = "s3://data/shared".into();
+    cluster.variables.extend(s3.variables());
+    let mut cluster = cluster.with(2);
+    let load = Load::start(&cluster, 2);
+    assert!(s3.request("?list-type=2&prefix=shared%2Ftopologies%2F", &[]).contains("<Key>"));
+    s3.server.restart();
+    load.await_progress();
+    (0..2).for_each(|node| cluster.lose_node(node));
+    cluster.add_node(&[]);
+    load.finish(&cluster);
+}
+
+#[test]
+#[ignore = "needs ZooKeeper; run tests/services/run"]
+fn a_backup_restores_into_a_cluster_and_back() {
+    let cluster = Cluster::start(2);
+    let (sandbox, counts) = (&cluster.sandbox, "SELECT * FROM counts ORDER BY word");
+    let script = COUNTS.replace("${input:-in}", &sandbox.path("in").display().to_string());
+    sandbox.write("in/1", "one machine\n");
+    sandbox.run(&script).succeeds();
+    sandbox.tine(&["state", "backup", "there", "--state", "state"]).succeeds();
+    sandbox.remove("state");
+
+    sandbox.write("in/2", "one cluster\n");
+    cluster.tine(&["state", "restore", "there"]).succeeds();
+    cluster.tine(&["rebalance", "job", "-n", "2"]).succeeds();
+    cluster.tine(&["query", "FLUSH", "--topology", "job"]).succeeds();
+    assert_eq!(cluster.query(counts), ["cluster,1", "machine,1", "one,2"]);
+    cluster.tine(&["state", "restore", "there"]).fails(&["job"]);
+    cluster.tine(&["state", "backup", "back"]).succeeds();
+
+    sandbox.tine(&["state", "restore", "back", "--state", "state"]).succeeds();
+    assert_eq!(sandbox.query(counts), ["cluster,1", "machine,1", "one,2"]);
+    sandbox.write("in/3", "one machine\n");
+    sandbox.run(&script).succeeds();
+    assert_eq!(sandbox.query(counts), ["cluster,1", "machine,2", "one,3"]);
+}
+
+#[test]
+#[ignore = "needs ZooKeeper; run tests/services/run"]
+fn old_objects_are_collected_and_a_purge_leaves_none() {
+    let mut cluster = Cluster::start(2);
+    let folder = cluster.sandbox.path("storage/topologies");
+    let (load, mut ever) = (Load::start(&cluster, 2), BTreeSet::new());
+    until("most of what was ever stored is gone", || {
+        std::thread::sleep(Duration::from_millis(200));
+        let present = objects(&folder);
+        ever.extend(present.iter().cloned());
+        present.len() * 3 < ever.len() * 2
+    });
+    // What is left is enough for workers that have no cache.
+    (0..2).for_each(|node| cluster.lose_node(node));
+    cluster.add_node(&[]);
+    load.finish(&cluster);
+
+    let stored = |topology: &PathBuf| objects(topology).len();
+    let own = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).max_by_key(stored).unwrap();
+    cluster.tine(&["kill", NAME, "--purge"]).succeeds();
+    until("nothing of it is left", || stored(&own) == 0 && cluster.workers(NAME).is_empty());
+}
