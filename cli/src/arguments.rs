@@ -33,6 +33,9 @@ pub enum Command {
     Serve(Serve),
     /// Make this machine a node of a cluster, and keep its workers running
     Supervisor(crate::supervisor::Supervisor),
+    /// What a supervisor starts
+    #[command(hide = true)]
+    Worker,
     /// Start a script on a server, or update the topology that it made
     Submit(Submit),
     /// List a server's topologies

@@ -17,6 +17,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::CommandFactory;
+use tine_server::Worker;
 use tine_server::control::Message;
 
 use arguments::{Cli, Command};
@@ -59,6 +60,7 @@ fn carry_out(command: Command, settings: &Settings, console: &Arc<Console>) -> R
         Command::Repl(reading) => repl::run(reading, console),
         Command::Explain(explain) => commands::explain(explain, console),
         Command::Serve(serve) => serve::run(serve, console),
+        Command::Worker => Worker::launched()?.ok_or("only a supervisor starts a worker")?.run(|_| Ok(None)),
         Command::Supervisor(supervisor) => supervisor::run(supervisor, console),
         Command::Submit(submit) => manage::submit(submit, console),
         Command::List(list) => manage::list(&list.place, console),

@@ -35,14 +35,13 @@ pub enum Errand {
     /// A worker, to its coordinator.
     Join {
         topology: String,
-        generation: u64,
+        epoch: u64,
         index: usize,
         address: SocketAddr,
     },
     /// One of timely's connections, for one dataflow.
     Mesh {
         topology: String,
-        generation: u64,
         dataflow: u64,
         from: usize,
     },

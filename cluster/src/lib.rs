@@ -1,10 +1,13 @@
 //! What the machines of a cluster share: a secret, ZooKeeper and storage. Every method blocks.
 
+mod backup;
 mod door;
 mod launch;
 mod picture;
 mod records;
+mod seat;
 mod secret;
+mod shared;
 mod storage;
 mod zookeeper;
 
@@ -16,7 +19,9 @@ pub use door::{Door, Errand};
 pub use launch::Launch;
 pub use picture::{Picture, Posted};
 pub use records::{Assignment, Failing, Nimbus, Node, Pin, Placement, Program, Record, Spec, Worker};
+pub use seat::{Helm, Seat};
 pub use secret::{Secret, random_id};
+pub use shared::SharedDisk;
 pub use storage::Storage;
 pub use tine_connectors::{Retry, Warn};
 pub use zookeeper::{Version, ZooKeeper};

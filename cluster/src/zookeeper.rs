@@ -95,7 +95,11 @@ impl ZooKeeper {
 
     /// Likewise.
     pub fn keys<R: Record>(&self) -> Result<Vec<String>> {
-        let path = format!("{RECORDS}/{}", R::FOLDER);
+        self.children_of(&format!("records/{}", R::FOLDER))
+    }
+
+    pub(crate) fn children_of(&self, path: &str) -> Result<Vec<String>> {
+        let path = format!("{ROOT}/{path}");
         self.call(async move |client| client.sync(&path).await.and(client.list_children(&path).await))
     }
 

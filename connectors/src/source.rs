@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::DataType;
+use tine_runtime::crew::Unpack;
 use tine_runtime::{Idle, Positions, Spout};
 
 use crate::file::{self, FileOptions};
@@ -233,6 +234,14 @@ impl Source {
             Bytes::Http => Err(Error::HistoryGone("rows that were sent over HTTP are not kept".into())),
             Bytes::Fixed(fixed) => fixed::replay(fixed.clone(), plan, &positions),
         })
+    }
+
+    /// For a process that is dealt this source's records.
+    pub fn unpacker(&self, wanted: &[bool]) -> Option<Unpack> {
+        match &self.connector {
+            Connector::Bytes(_, format) => Some(Plan::new(format.clone(), wanted).unpacker()),
+            Connector::Service(inlet) => inlet.unpacker(wanted),
+        }
     }
 
     fn pump(

@@ -49,7 +49,17 @@ impl Engine {
 
     /// An engine that starts from nothing and keeps nothing.
     pub fn scratch(options: Options) -> Self {
-        Self { is_durable: false, ..Self::new(Store::scratch(), Options { drain: true, ..options }) }
+        Self::without_state(Options { drain: true, ..options })
+    }
+
+    #[doc(hidden)]
+    pub fn without_state(options: Options) -> Self {
+        Self { is_durable: false, ..Self::new(Store::scratch(), options) }
+    }
+
+    #[doc(hidden)]
+    pub fn limit_resident_bytes(&self, bytes: u64) {
+        self.store.limit_runs_in_memory(bytes);
     }
 
     fn new(store: Store, options: Options) -> Self {

@@ -24,6 +24,7 @@ mod bolts;
 mod call;
 mod catalog;
 mod change_log;
+mod crew;
 mod embed;
 mod engine;
 mod error;
@@ -46,6 +47,7 @@ mod wiring;
 
 pub use arrow;
 pub use call::Arguments;
+pub use crew::Job;
 pub use embed::{Updates, unblock};
 pub use engine::Engine;
 pub use error::{Error, Result, unknown};

@@ -2,6 +2,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use tine_runtime::crew::Crew;
 use tine_runtime::{Clock, Progress, Reject, Settings};
 
 use crate::{Functions, Rows};
@@ -67,6 +68,9 @@ pub struct Options {
     pub interrupt: Arc<AtomicBool>,
     /// The Rust functions that scripts can call. Add to them with [`Engine::register_function`](crate::Engine::register_function) and its like.
     pub functions: Functions,
+    /// The other processes of a cluster, whose number of threads then counts in place of `workers`.
+    #[doc(hidden)]
+    pub crew: Option<Arc<Crew>>,
 }
 
 impl Default for Options {
@@ -82,6 +86,7 @@ impl Default for Options {
             listener,
             interrupt,
             functions: Functions::default(),
+            crew: None,
         }
     }
 }

@@ -55,7 +55,8 @@ impl Meters {
         let remote = self.remote.lock();
         let activity = |node: usize| {
             let own = self.own.iter().map(|meters| meters[node].read());
-            own.chain(remote.values().filter_map(|nodes| nodes.get(node).copied())).fold(Activity::default(), Activity::and)
+            own.chain(remote.values().filter_map(|nodes| nodes.get(node).copied()))
+                .fold(Activity::default(), Activity::and)
         };
         (0..self.own[0].len()).map(activity).collect()
     }
@@ -64,7 +65,8 @@ impl Meters {
 impl Meter {
     fn read(&self) -> Activity {
         let Self { executed, emitted, transferred, failed, busy_ns } = self;
-        let [executed, emitted, transferred, failed, busy_ns] = [executed, emitted, transferred, failed, busy_ns].map(|counter| counter.load(Relaxed));
+        let [executed, emitted, transferred, failed, busy_ns] =
+            [executed, emitted, transferred, failed, busy_ns].map(|counter| counter.load(Relaxed));
         Activity { executed, emitted, transferred, failed, busy_ns, busiest_ns: busy_ns }
     }
 }

@@ -22,7 +22,11 @@ pub(crate) struct Pace {
 
 impl Pace {
     pub fn new(settings: &Settings, processes: usize) -> Self {
-        Self { workers: settings.workers * processes, bytes_max: settings.batch_bytes_max * processes, growth: *GROWTH.start() }
+        Self {
+            workers: settings.workers * processes,
+            bytes_max: settings.batch_bytes_max * processes,
+            growth: *GROWTH.start(),
+        }
     }
 
     pub fn budget_bytes(&self, snapshot: &Snapshot) -> usize {

@@ -13,12 +13,12 @@ use timely::WorkerConfig;
 use timely::communication::allocator::ProcessBuilder;
 use timely::communication::allocator::zero_copy::initialize::initialize_networking_from_sockets;
 use timely::communication::{AllocatorBuilder, Hooks, WorkerGuards};
-use timely::execute::execute_from;
 use timely::dataflow::channels::pact::DistributorPact;
 use timely::dataflow::channels::pushers::Output;
 use timely::dataflow::operators::Capability;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::dataflow::{Scope, Stream};
+use timely::execute::execute_from;
 use timely::worker::Worker;
 use tine_state::{Spool, Txid};
 
@@ -186,7 +186,9 @@ impl Stage {
                 }
                 // A bolt that finishes can emit any amount before this worker gets to deliver it.
                 let stays = to / threads == worker / threads;
-                let rows = if stays && transaction.travelling_bytes.load(Relaxed) / threads > transaction.workspace.bytes_max {
+                let rows = if stays
+                    && transaction.travelling_bytes.load(Relaxed) / threads > transaction.workspace.bytes_max
+                {
                     let made = spool.take().map_or_else(|| transaction.workspace.spool().map(Arc::new), Ok)?;
                     Waiting::spooled(&batch, spool.insert(made))?
                 } else {
@@ -238,7 +240,8 @@ impl Stage {
 /// The first stage does one piece of work each time it is scheduled, so that later stages keep up.
 fn build_source(builder: OperatorBuilder<Txid>, scope: Scope<Txid>, mut stage: Stage, over: Rc<Cell<bool>>) {
     let address = builder.operator_info().address;
-    let (remote, thread) = (scope.worker().sync_activator_for(address.to_vec()), stage.worker % stage.feed.settings.workers);
+    let (remote, thread) =
+        (scope.worker().sync_activator_for(address.to_vec()), stage.worker % stage.feed.settings.workers);
     // A worker that has gone needs no waking.
     stage.feed.enlist(move || _ = remote.activate());
     let activator = scope.activator_for(address);

@@ -20,6 +20,7 @@ mod thrift;
 mod tls;
 mod tokens;
 mod ward;
+mod worker;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -35,6 +36,7 @@ pub use server::Server;
 use service::Service;
 pub use settings::{Limits, Millis, OFF, Settings};
 use tokens::Tokens;
+pub use worker::Worker;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -55,22 +55,25 @@ impl Ward {
         self.logs.write(Some(&self.name), level, text)
     }
 
-    pub fn listen_to(self: &Arc<Self>, topology: &Topology) {
-        let ward = self.clone();
-        let log = move |event: Event| match event {
-            Event::Warning(warning) => ward.log(Level::Warning, &warning.to_string()),
-            Event::Stopped { error, .. } => ward.fail(error),
-            Event::Rejected(reject) if ward.may_log_row() => {
+    pub fn hear(&self, event: Event) {
+        match event {
+            Event::Warning(warning) => self.log(Level::Warning, &warning.to_string()),
+            Event::Stopped { error, .. } => self.fail(error),
+            Event::Rejected(reject) if self.may_log_row() => {
                 let place = reject.position.as_ref().unwrap_or(&reject.origin);
-                ward.log(Level::Warning, &format!("rejected {place}: {}: {}", reject.reason, reject.raw))
+                self.log(Level::Warning, &format!("rejected {place}: {}: {}", reject.reason, reject.raw))
             }
-            Event::Peeked { origin, weight, row } if ward.may_log_row() => {
-                ward.log(Level::Info, &format!("peek {origin}: {weight:+} {row}"))
+            Event::Peeked { origin, weight, row } if self.may_log_row() => {
+                self.log(Level::Info, &format!("peek {origin}: {weight:+} {row}"))
             }
             _ => {}
-        };
+        }
+    }
+
+    pub fn listen_to(self: &Arc<Self>, topology: &Topology) {
+        let ward = self.clone();
         topology.listen(Arc::new(move |event| {
-            log(event);
+            ward.hear(event);
             crate::control::pass_on(event)
         }))
     }

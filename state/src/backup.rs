@@ -135,7 +135,9 @@ impl<F: Read> Frames<F> {
                 }
             }
             let input = &mut payload.as_slice();
-            if kind == b'T' && let Some((txid, name)) = varint::read(input).zip(varint::read_bytes(input)) {
+            if kind == b'T'
+                && let Some((txid, name)) = varint::read(input).zip(varint::read_bytes(input))
+            {
                 topology = Some((ledger_of(&String::from_utf8_lossy(name))?, txid));
                 continue;
             }

@@ -79,7 +79,12 @@ impl Merge {
     }
 
     /// Merges one range of hashes. Gives `None` if nothing is left of it, or once `cancelled` is raised.
-    pub fn write(&self, hashes: RangeInclusive<u64>, shelf: &Shelf, cancelled: &AtomicBool) -> Result<Option<Arc<Run>>> {
+    pub fn write(
+        &self,
+        hashes: RangeInclusive<u64>,
+        shelf: &Shelf,
+        cancelled: &AtomicBool,
+    ) -> Result<Option<Arc<Run>>> {
         let inputs: Vec<_> = self.inputs.iter().filter(|stored| stored.run.summary.reaches(&hashes)).cloned().collect();
         let (mut output, mut unsynced) = (shelf.builder(), 0);
         let mut reader = Reader::new(inputs.iter().map(|stored| &stored.run), self.horizon);

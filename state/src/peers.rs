@@ -174,7 +174,8 @@ impl Merge {
                 _ if inputs.is_empty() => Ok(None),
                 0 => self.write(hashes, shelf, cancelled),
                 _ => {
-                    let order = MergeOrder { inputs, hashes, horizon: self.horizon, reaches_oldest: self.reaches_oldest };
+                    let order =
+                        MergeOrder { inputs, hashes, horizon: self.horizon, reaches_oldest: self.reaches_oldest };
                     peers.merge(process, order)?.map(|note| note.taken(shelf)).transpose()
                 }
             }

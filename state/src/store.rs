@@ -84,6 +84,11 @@ impl Store {
         self.shelf.resident_bytes_max.store(bytes.min(RESIDENT_BYTES_MAX), Relaxed);
     }
 
+    /// Lowers the first of those alone.
+    pub fn limit_runs_in_memory(&self, bytes: u64) {
+        self.shelf.resident_bytes_max.fetch_min(bytes, Relaxed);
+    }
+
     /// The topologies that have committed a txid.
     pub fn topologies(&self) -> Vec<String> {
         let ledgers = self.ledgers.lock();

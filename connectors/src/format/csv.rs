@@ -19,7 +19,7 @@ use super::rows::{Records, Rows};
 const STRAY_QUOTE: &str =
     "a quoted field is not closed where it should end; if quotes are ordinary characters here, set quote = ''";
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Dialect {
     pub delimiter: u8,
     pub quote: Option<u8>,

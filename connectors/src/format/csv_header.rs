@@ -26,7 +26,7 @@ pub struct CsvOptions {
     trims: Option<bool>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
 pub struct CsvLayout {
     pub(super) dialect: Dialect,
     /// How many fields a record has.

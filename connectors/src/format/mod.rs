@@ -76,7 +76,7 @@ pub struct Charset {
 }
 
 /// What the start of one input says about the rest of it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub enum Layout {
     Lines,
     Csv(Arc<CsvLayout>),

@@ -4,6 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::buffer::Buffer;
+use serde::{Deserialize, Serialize};
+use tine_runtime::crew::Unpack;
 use tine_runtime::{Failure, Output, Split};
 
 use super::debezium::Debezium;
@@ -12,7 +14,7 @@ use super::rows::{Records, Rows};
 use super::{Format, Layout, Syntax, csv, json, lines};
 
 /// Which input some records came from.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Origin {
     pub partition: u64,
     /// Where it is now, for messages.
@@ -42,6 +44,17 @@ pub struct Segment {
     pub first_line: u64,
     /// How to read the records, or why these bytes are not one.
     pub layout: Result<Layout, &'static str>,
+}
+
+type Portable = (Arc<Origin>, Range<usize>, u64, Layout);
+
+impl Chunk {
+    /// Its segments, for another process, if all of them are records.
+    fn portable(&self) -> Option<Vec<Portable>> {
+        let portable =
+            |it: &Segment| Some((it.origin.clone(), it.range.clone(), it.first_line, it.layout.clone().ok()?));
+        self.segments.iter().map(portable).collect()
+    }
 }
 
 /// Numbers a spout's splits, so that their rows' `sequence` rises in reading order.
@@ -77,6 +90,15 @@ impl Plan {
     /// `sequence` is that of the first row, and is left just past the last.
     pub fn decode(&self, chunk: Chunk, sequence: &mut i64, out: &mut dyn Output) -> Result<(), Failure> {
         let Some(first) = chunk.segments.first() else { return Ok(()) };
+        if let Some(elsewhere) = out.elsewhere()
+            && let Some(segments) = chunk.portable()
+        {
+            let about = postcard::to_stdvec(&(*sequence, segments))?;
+            // There are no more rows than bytes.
+            *sequence += chunk.bytes.len() as i64;
+            elsewhere.decode(about, chunk.bytes);
+            return Ok(());
+        }
         let input = Buffer::from_vec(chunk.bytes);
         let mut rows = Rows::new(self, &input, Place::Input(&first.origin), sequence, out);
         for Segment { origin, range, first_line, layout } in &chunk.segments {
@@ -92,6 +114,16 @@ impl Plan {
             }?;
         }
         rows.flush()
+    }
+
+    /// Decodes what [`decode`](Self::decode) left to this process.
+    pub fn unpacker(self: Arc<Self>) -> Unpack {
+        Arc::new(move |about, bytes, out| {
+            let (mut sequence, segments): (i64, Vec<Portable>) = postcard::from_bytes(about)?;
+            let segment =
+                |(origin, range, first_line, layout)| Segment { origin, range, first_line, layout: Ok(layout) };
+            self.decode(Chunk { bytes, segments: segments.into_iter().map(segment).collect() }, &mut sequence, out)
+        })
     }
 
     /// A split of chunks that have already been read.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use tine_runtime::crew::Unpack;
 use tine_runtime::{Positions, Split};
 
 use super::{Fault, Warn};
@@ -29,6 +30,11 @@ pub trait Inlet: Send + Sync {
     /// For a definition that leaves out its columns. It must consume nothing.
     fn sample(&self) -> Result<Sample, Fault> {
         Err(Fault::fatal("this connector cannot be sampled"))
+    }
+
+    /// What decodes the records that its splits leave to [another process](tine_runtime::Elsewhere), if they leave any.
+    fn unpacker(&self, _wanted: &[bool]) -> Option<Unpack> {
+        None
     }
 
     /// Removes what it made at the far side, once the source is dropped.

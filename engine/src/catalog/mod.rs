@@ -101,8 +101,17 @@ impl Catalog {
     }
 
     pub fn load(snapshot: &Snapshot, options: &crate::Options) -> Result<Self> {
+        Self::of_stored(&Self::stored(snapshot)?, options)
+    }
+
+    /// Each entry's JSON.
+    pub fn stored(snapshot: &Snapshot) -> Result<Vec<Vec<u8>>> {
+        Ok(read_positions(snapshot, CATALOG)?.into_values().collect())
+    }
+
+    pub fn of_stored(entries: &[Vec<u8>], options: &crate::Options) -> Result<Self> {
         let mut catalog = Self::new(options);
-        for json in read_positions(snapshot, CATALOG)?.values() {
+        for json in entries {
             let mut json = serde_json::Deserializer::from_slice(json);
             // An expression is as deep as its statement, whose depth is limited.
             json.disable_recursion_limit();

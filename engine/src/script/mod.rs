@@ -151,4 +151,10 @@ impl Topology {
         script.carry_out(self, Manner::Submit, &mut drop)?;
         self.resume()
     }
+
+    /// The same, but it changes no status and starts nothing.
+    pub(crate) fn define(&self, script: &Script) -> Result<()> {
+        self.check_with_inputs(script)?;
+        script.carry_out(self, Manner::Submit, &mut drop)
+    }
 }

@@ -11,9 +11,10 @@ use tine_state::{StateId, Txid};
 use super::observer::{Live, Watched};
 use super::queue::Queue;
 use super::sinks::{self, Sinks};
-use super::subscription::{LOG_BYTES_MAX, change_columns, change_rows, subscribed, watchable};
+use super::subscription::{change_columns, change_rows, subscribed, watchable};
 use super::{Status, Topology};
 use crate::catalog::Entry;
+use crate::crew::Recipe;
 use crate::wiring::{Purpose, Step, Wiring};
 use crate::{Error, Event, Options, Result, sources};
 
@@ -73,8 +74,10 @@ impl Dataflow {
         let printed =
             self.printed.iter().collect::<HashSet<_>>().into_iter().filter_map(|view| watchable(catalog, view).ok());
         let watched: Vec<_> = printed.map(|entry| Watched { entry: entry.clone(), changes: Arc::default() }).collect();
-        let (logged, outboxes) =
-            (subscribed(catalog, &snapshot).collect::<Vec<_>>(), sinks::open(catalog, &snapshot, &topology.supplied)?);
+        let (logged, outboxes) = (
+            subscribed(catalog, &snapshot).map(|entry| &**entry).collect::<Vec<_>>(),
+            sinks::open(catalog, &snapshot, &topology.supplied)?,
+        );
         let open = &mut |entry: &Entry, wanted: &[bool]| -> Result<(Box<dyn Spout>, Option<StateId>)> {
             match entry.connector()?.filter(|source| !source.is_pushed()).zip(entry.positions) {
                 None => {
@@ -98,13 +101,11 @@ impl Dataflow {
         };
         let mut wiring = Wiring::new(catalog, &options, Purpose::Live, open);
         wiring.outboxes = outboxes.iter().map(|(outbox, _)| outbox.clone()).collect();
-        let heard = watched.iter().map(|watched| &watched.entry).chain(logged.iter().copied());
-        wiring.relations(&heard.map(|entry| entry.name()).collect::<Vec<_>>())?;
-        logged.iter().try_for_each(|entry| wiring.subscribed(entry, LOG_BYTES_MAX))?;
-        for Watched { entry, changes } in &watched {
-            let changes = changes.clone();
-            wiring.watch(entry.name(), move |txid, batch| changes.lock().entry(txid).or_default().push(batch))?;
-        }
+        let (heard, changes): (Vec<_>, Vec<_>) = watched.iter().map(|it| (&*it.entry, it.changes.clone())).unzip();
+        wiring.live(&heard, &logged, move |place, txid, batch| {
+            changes[place].lock().entry(txid).or_default().push(batch)
+        })?;
+        let recipe = options.crew.as_ref().map(|_| Recipe::encode(&snapshot, &heard, &logged)).transpose()?;
         let (nodes, steps, heeded) = (wiring.topology, wiring.steps, wiring.outboxes);
         let follows_time = catalog
             .entries()
@@ -113,7 +114,8 @@ impl Dataflow {
         let settings = Settings { starts_with_txid: follows_time, announces_end: follows_time, ..options.settings() };
         let (name, commits, listener) = (topology.name.clone(), topology.commits.clone(), options.listener.clone());
         let observer = Box::new(Live { name, watched, queue: queue.clone(), outboxes: heeded, commits, listener });
-        let executor = Executor::start(nodes, topology.ledger.clone(), observer, settings)?;
+        let crew = options.crew.as_ref().zip(recipe.as_deref());
+        let executor = Executor::start_with(crew, nodes, topology.ledger.clone(), observer, settings)?;
         let sinks = Sinks::start(outboxes, &executor, &topology.ledger, &options)?;
         Ok(Running { sinks, executor, queue, tables, steps, started_us: (options.clock)() })
     }

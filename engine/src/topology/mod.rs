@@ -39,7 +39,7 @@ pub use queue::Receipt;
 pub(crate) use queue::{Part, Request};
 pub(crate) use records::Record;
 pub use report::{Component, Described, Report};
-pub(crate) use subscription::{Step, change_columns, watchable};
+pub(crate) use subscription::{LOG_BYTES_MAX, Step, change_columns, watchable};
 pub use subscription::{Subscription, Update};
 pub(crate) use writes::Writer;
 
@@ -80,7 +80,7 @@ impl From<Catalog> for Published {
 impl Topology {
     pub(crate) fn open(name: &str, ledger: Ledger, is_durable: bool, mut options: Options) -> Result<Self> {
         let lifecycle = Lifecycle::load(&ledger.snapshot())?;
-        options.workers = lifecycle.workers.unwrap_or(options.workers);
+        options.workers = lifecycle.workers.filter(|_| options.crew.is_none()).unwrap_or(options.workers);
         let published = RwLock::new(Arc::new(Catalog::load(&ledger.snapshot(), &options)?.into()));
         Ok(Self {
             name: name.into(),

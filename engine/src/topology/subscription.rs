@@ -21,7 +21,7 @@ use crate::change_log::{self, LogReader, whole_after};
 use crate::{Error, Result, Rows};
 
 /// What a view's log holds for subscribers that are behind, or away.
-pub(super) const LOG_BYTES_MAX: usize = 64 << 20;
+pub(crate) const LOG_BYTES_MAX: usize = 64 << 20;
 /// A log that nobody has read for this long is ended.
 const LOG_PATIENCE_US: i64 = 3600 * 1_000_000;
 

@@ -43,14 +43,28 @@ impl BuiltTopology {
         }
     }
 
-    fn submit(&self, engine: &Engine, topology: &Topology) -> Result<()> {
+    pub(crate) fn register(&self, engine: &Engine) {
+        self.supplies.code.iter().for_each(|code| code.register(engine));
+    }
+
+    /// Gives the topology its code, and has `define` carry out its script.
+    pub(crate) fn hand_to(
+        &self,
+        engine: &Engine,
+        topology: &Topology,
+        define: impl FnOnce(&Script) -> Result<()>,
+    ) -> Result<()> {
+        self.supply(engine, topology).and_then(|script| define(&script)).map_err(|error| self.reworded(error))
+    }
+
+    fn supply(&self, engine: &Engine, topology: &Topology) -> Result<Script> {
         for other in engine.topologies().iter().filter(|other| other.name() != topology.name()) {
             if let Some(code) = self.supplies.code.iter().find(|code| other.supplied.clashes_with(code)) {
                 let error = format!("topology \"{}\" has another operation named \"{}\"", other.name(), code.name);
                 return Err(tine_planner::Error::new(error).hint("rename one, or clone the first to share it").into());
             }
         }
-        self.supplies.code.iter().for_each(|code| code.register(engine));
+        self.register(engine);
         let script = Script::parse(SCRIPT, &self.script(), &Parameters::new())?;
         topology.check_with_inputs(&script)?;
         // An earlier version may be running, with its own code. If it has failed, that has been reported.
@@ -60,7 +74,7 @@ impl BuiltTopology {
             topology.execute(&format!("DROP SINK {}", quoted(&name)))?;
         }
         topology.supplied.replace(self.supplies.clone(), topology.txid());
-        topology.submit_script(&script)
+        Ok(script)
     }
 }
 
@@ -70,7 +84,7 @@ impl Engine {
     pub fn submit_topology(&self, name: &str, built: BuiltTopology) -> Result<Arc<Topology>> {
         Self::check_name(name)?;
         let topology = self.topology(name)?;
-        built.submit(self, &topology).map_err(|error| built.reworded(error))?;
+        built.hand_to(self, &topology, |script| topology.submit_script(script))?;
         Ok(topology)
     }
 }

@@ -2,7 +2,7 @@
 
 use tine_planner::Relation;
 use tine_runtime::{Batch, Grouping, NodeId};
-use tine_state::StateId;
+use tine_state::{StateId, Txid};
 
 use super::{Purpose, Step, Wiring, subject};
 use crate::Result;
@@ -10,6 +10,7 @@ use crate::bolts::log::{Append, Encode, Retention};
 use crate::bolts::stateless::each;
 use crate::catalog::Entry;
 use crate::layout::Layout;
+use crate::topology::LOG_BYTES_MAX;
 
 impl<'a> Wiring<'a> {
     pub(super) fn sink(&mut self, entry: &'a Entry, relation: &'a Relation) -> Result<()> {
@@ -32,22 +33,32 @@ impl<'a> Wiring<'a> {
         self.log(step, entry.name(), rows, &states, Retention::Unpublished(outbox))
     }
 
-    /// Logs a relation's changes for its subscribers.
-    pub fn subscribed(&mut self, entry: &'a Entry, bytes_max: usize) -> Result<()> {
-        let (rows, step) =
-            (self.output(entry.name())?, Step::new(entry.name(), "log changes for subscribers", Vec::new()));
-        self.log(step, entry.name(), rows, &[entry.log()], Retention::Newest(bytes_max))
+    /// Wires all that a running topology does. `take` gets the changes to each of `watched`, by its place there.
+    pub fn live(
+        &mut self,
+        watched: &[&'a Entry],
+        logged: &[&'a Entry],
+        take: impl Fn(usize, Txid, Batch) + Clone + Send + Sync + 'static,
+    ) -> Result<()> {
+        self.relations(&watched.iter().chain(logged).map(|entry| entry.name()).collect::<Vec<_>>())?;
+        logged.iter().try_for_each(|entry| self.subscribed(entry))?;
+        watched.iter().zip(std::iter::repeat(take)).enumerate().try_for_each(|(place, (entry, take))| {
+            self.watch(entry.name(), move |txid, batch| take(place, txid, batch))
+        })
     }
 
-    /// Gives `take` each txid's net changes to a relation, on every worker.
-    pub fn watch(
-        &mut self,
-        relation: &'a str,
-        take: impl Fn(u64, Batch) + Clone + Send + Sync + 'static,
-    ) -> Result<()> {
+    /// Logs a relation's changes for its subscribers.
+    fn subscribed(&mut self, entry: &'a Entry) -> Result<()> {
+        let (rows, step) =
+            (self.output(entry.name())?, Step::new(entry.name(), "log changes for subscribers", Vec::new()));
+        self.log(step, entry.name(), rows, &[entry.log()], Retention::Newest(LOG_BYTES_MAX))
+    }
+
+    /// Gives `take` each txid's net changes to a relation, on the first worker.
+    fn watch(&mut self, relation: &'a str, take: impl Fn(u64, Batch) + Clone + Send + Sync + 'static) -> Result<()> {
         let rows = self.output(relation)?;
         let net = self.net(relation, rows)?;
-        self.bolt(Step::new(relation, "print changes", vec![(net, Grouping::Local)]), Vec::new(), move || {
+        self.bolt(Step::new(relation, "print changes", vec![(net, Grouping::Global)]), Vec::new(), move || {
             let take = take.clone();
             Ok(each(move |batch, out| {
                 take(out.transaction().txid, batch);

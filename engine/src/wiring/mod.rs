@@ -62,7 +62,7 @@ pub(crate) struct Wiring<'a> {
     leading: HashSet<&'a str>,
     /// By relation, and position in its plan.
     wired: HashMap<(&'a str, usize), NodeId>,
-    spouts: HashMap<&'a str, NodeId>,
+    pub spouts: HashMap<&'a str, NodeId>,
     pub steps: Vec<Step>,
     /// Those of the sinks that are publishing.
     pub outboxes: Vec<Arc<Outbox>>,

@@ -149,7 +149,9 @@ impl Elsewhere for Dealt<'_> {
 
 fn hear(crew: &Crew, feed: &Feed) {
     let (mut running, fail) = (crew.hands.len(), |error| feed.enter(Phase::Failed(error)));
-    while running > 0 && let Ok((process, report)) = crew.reports.1.recv() {
+    while running > 0
+        && let Ok((process, report)) = crew.reports.1.recv()
+    {
         match report {
             Report::Taken { txid, load, .. } => bear(feed, txid, load),
             Report::Sealed { txid, load, states, rejects, wake_at_us, activity } => {

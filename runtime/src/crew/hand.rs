@@ -61,7 +61,10 @@ impl Hand {
         // Heartbeats go on being read while an order takes long.
         let ((queue, orders), network) = (unbounded(), self.network.clone());
         std::thread::spawn(move || {
-            while queue.send(incoming.next().unwrap_or_else(|why| network.abandon(&format!("the coordinator {why}")))).is_ok() {}
+            while queue
+                .send(incoming.next().unwrap_or_else(|why| network.abandon(&format!("the coordinator {why}"))))
+                .is_ok()
+            {}
         });
         let (mut built, mut shift, readers) = (None, None::<Shift>, readers());
         for (order, payload) in orders {
@@ -73,25 +76,37 @@ impl Hand {
                     }
                     (Order::Ask(number, Question::Merge(order)), _) => {
                         let (link, ledger) = (link.clone(), self.ledger.clone());
-                        std::thread::spawn(move || answer(&link, number, || Ok(postcard::to_stdvec(&ledger.merge(order)?)?)));
+                        std::thread::spawn(move || {
+                            answer(&link, number, || Ok(postcard::to_stdvec(&ledger.merge(order)?)?))
+                        });
                     }
                     (Order::Ask(number, Question::Read { id, extent, range }), _) => {
-                        let (link, disk, mut bytes) = (link.clone(), self.disk.clone(), vec![0; (range.end - range.start) as usize]);
-                        let read = move || Ok(disk.open(id, extent)?.read_at(&mut bytes, range.start).map(|()| bytes)?);
+                        let (link, disk, mut bytes) =
+                            (link.clone(), self.disk.clone(), vec![0; (range.end - range.start) as usize]);
+                        let read =
+                            move || Ok(disk.open(id, extent)?.read_at(&mut bytes, range.start).map(|()| bytes)?);
                         _ = readers.send(Box::new(move || answer(&link, number, read)));
                     }
                     (Order::Start { dataflow, addresses, threads }, shift) => {
                         let share = built.take().ok_or("nothing was built")?;
-                        *shift = Some(self.start(share, threads, connected(&*self.network, dataflow, &addresses), &link)?);
+                        *shift =
+                            Some(self.start(share, threads, connected(&*self.network, dataflow, &addresses), &link)?);
                     }
-                    (Order::Open { txid, clock_us }, Some(shift)) => shift.open = Some(shift.feed.open_as_told(txid, clock_us)),
-                    (Order::Deal { thread, spout, split, piece }, Some(Shift { feed, unpackers, open: Some(open), .. })) => {
+                    (Order::Open { txid, clock_us }, Some(shift)) => {
+                        shift.open = Some(shift.feed.open_as_told(txid, clock_us))
+                    }
+                    (
+                        Order::Deal { thread, spout, split, piece },
+                        Some(Shift { feed, unpackers, open: Some(open), .. }),
+                    ) => {
                         let (unpack, transaction, link) = (unpackers.get(&spout).cloned(), open.clone(), link.clone());
                         let bytes_max = feed.settings.batch_bytes_max;
                         let dealt = Received { piece, payload, unpack, thread, transaction, bytes_max, link };
                         feed.deal(open.txid, thread, Turn { spout, number: split, split: Box::new(dealt) });
                     }
-                    (Order::Cut(spouts), Some(Shift { feed, open: Some(open), .. })) => feed.cut_as_told(open.txid, spouts),
+                    (Order::Cut(spouts), Some(Shift { feed, open: Some(open), .. })) => {
+                        feed.cut_as_told(open.txid, spouts)
+                    }
                     (Order::Halt, shift) => {
                         shift.take().into_iter().for_each(Shift::halt);
                         link.send(&Report::Halted, Vec::new());

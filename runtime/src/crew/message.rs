@@ -15,10 +15,22 @@ pub(super) enum Order {
     Follow(News),
     Ask(u64, Question),
     /// Runs what was last built.
-    Start { dataflow: u64, addresses: Vec<SocketAddr>, threads: usize },
-    Open { txid: Txid, clock_us: i64 },
+    Start {
+        dataflow: u64,
+        addresses: Vec<SocketAddr>,
+        threads: usize,
+    },
+    Open {
+        txid: Txid,
+        clock_us: i64,
+    },
     /// Part of a split of the open txid. One thread gets all of its parts, so that they keep their order.
-    Deal { thread: usize, spout: NodeId, split: u32, piece: Piece },
+    Deal {
+        thread: usize,
+        spout: NodeId,
+        split: u32,
+        piece: Piece,
+    },
     Cut(Vec<SpoutBatch>),
     Halt,
 }
@@ -40,10 +52,24 @@ pub(super) enum Piece {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Report {
-    Answer { question: u64, failure: Option<String> },
+    Answer {
+        question: u64,
+        failure: Option<String>,
+    },
     /// A thread has worked through a piece.
-    Taken { thread: usize, txid: Txid, load: Load },
-    Sealed { txid: Txid, load: Load, states: Vec<Handover>, rejects: Vec<Reject>, wake_at_us: Option<i64>, activity: Vec<Activity> },
+    Taken {
+        thread: usize,
+        txid: Txid,
+        load: Load,
+    },
+    Sealed {
+        txid: Txid,
+        load: Load,
+        states: Vec<Handover>,
+        rejects: Vec<Reject>,
+        wake_at_us: Option<i64>,
+        activity: Vec<Activity>,
+    },
     Failed(String),
     /// It will say no more of this dataflow.
     Halted,

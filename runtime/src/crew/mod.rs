@@ -22,8 +22,8 @@ use serde::de::DeserializeOwned;
 use tine_state::disk::Extent;
 use tine_state::{MergeOrder, News, Peers, RunNote};
 
-pub(crate) use dealer::Dealers;
 use dealer::Credit;
+pub(crate) use dealer::Dealers;
 pub use hand::{Hand, Share, Unpack};
 use link::Link;
 use message::{Order, Question, Report};
@@ -76,7 +76,8 @@ impl Crew {
         }
         let (network, reports) = (self.network.clone(), self.reports.0.clone());
         let listen = move || loop {
-            let (report, payload) = incoming.next().unwrap_or_else(|why| network.abandon(&format!("worker {process} {why}")));
+            let (report, payload) =
+                incoming.next().unwrap_or_else(|why| network.abandon(&format!("worker {process} {why}")));
             match report {
                 Report::Answer { question, failure } => {
                     let asker = member.asked.lock().remove(&question);
@@ -109,17 +110,30 @@ impl Crew {
 
     /// Part of a run's file, from the process that owns all of its keys. `None` if no hand that has joined does.
     pub fn read(&self, id: u64, extent: &Extent, range: Range<u64>) -> Option<io::Result<Vec<u8>>> {
-        let [first, last] = [extent.hashes.start(), extent.hashes.end()].map(|it| tine_state::owner(*it, self.processes()));
+        let [first, last] =
+            [extent.hashes.start(), extent.hashes.end()].map(|it| tine_state::owner(*it, self.processes()));
         let hand = self.hands.get(first.checked_sub(1).filter(|_| first == last)?)?.get()?;
-        Some(heard(first, &self.ask(hand, Question::Read { id, extent: extent.clone(), range })).map_err(io::Error::other))
+        Some(
+            heard(first, &self.ask(hand, Question::Read { id, extent: extent.clone(), range }))
+                .map_err(io::Error::other),
+        )
     }
 
     /// Has every hand build the topology from `recipe`, and connects them all.
-    pub(crate) fn assemble(self: &Arc<Self>, ledger: &tine_state::Ledger, recipe: &[u8]) -> Result<Vec<Option<TcpStream>>, Error> {
+    pub(crate) fn assemble(
+        self: &Arc<Self>,
+        ledger: &tine_state::Ledger,
+        recipe: &[u8],
+    ) -> Result<Vec<Option<TcpStream>>, Error> {
         let addresses: Vec<_> = [self.address].into_iter().chain(self.members().map(|hand| hand.address)).collect();
         ledger.share_with(self.clone());
-        let answers: Vec<_> = self.members().map(|hand| self.ask(hand, Question::Build(recipe.to_vec().into()))).collect();
-        answers.iter().zip(1..).try_for_each(|(answer, process)| heard(process, answer).map(drop)).map_err(Error::Start)?;
+        let answers: Vec<_> =
+            self.members().map(|hand| self.ask(hand, Question::Build(recipe.to_vec().into()))).collect();
+        answers
+            .iter()
+            .zip(1..)
+            .try_for_each(|(answer, process)| heard(process, answer).map(drop))
+            .map_err(Error::Start)?;
         let dataflow = self.serial.fetch_add(1, Relaxed);
         for hand in self.members() {
             hand.credit.renew(self.threads);
@@ -130,7 +144,9 @@ impl Crew {
 }
 
 fn connected(network: &dyn Network, dataflow: u64, addresses: &[SocketAddr]) -> Vec<Option<TcpStream>> {
-    network.mesh(dataflow, addresses).unwrap_or_else(|error| network.abandon(&format!("cannot reach the other workers: {error}")))
+    network
+        .mesh(dataflow, addresses)
+        .unwrap_or_else(|error| network.abandon(&format!("cannot reach the other workers: {error}")))
 }
 
 fn heard(process: usize, answer: &Receiver<Answer>) -> Answer {

@@ -26,7 +26,9 @@ impl Feed {
 
     pub fn deal(&self, txid: Txid, thread: usize, turn: Turn) {
         let mut line = self.line.lock();
-        if !line.is_over() && let Some(dealt) = &mut line.dealt {
+        if !line.is_over()
+            && let Some(dealt) = &mut line.dealt
+        {
             dealt[thread].push_back((txid, turn));
         }
         (self.waker)();

@@ -215,8 +215,8 @@ impl Feed {
             let bytes: usize = rejects.iter().map(Reject::bytes).sum();
             transaction.held_bytes.fetch_add(bytes as isize, Relaxed);
             if let Some(pending) = self.line.lock().find(transaction.txid) {
- pending.rejects.extend(rejects);
-}
+                pending.rejects.extend(rejects);
+            }
         }
     }
 

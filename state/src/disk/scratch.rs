@@ -6,6 +6,12 @@ use crate::{Error, Result};
 /// A disk that keeps nothing. Runs too large for memory go to temporary files without names.
 pub struct Scratch;
 
+impl Scratch {
+    pub fn temporary_in(folder: &std::path::Path) -> Result<Arc<dyn RunFile>> {
+        OsFile::temporary_in(folder)
+    }
+}
+
 impl Disk for Scratch {
     fn records(&self) -> Result<Vec<Record>> {
         Ok(Vec::new())

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tine_runtime::Split;
+use tine_runtime::crew::Unpack;
 
 use super::listing::Listing;
 use super::s3::{self, Address};
@@ -81,6 +82,10 @@ impl Objects {
 }
 
 impl Inlet for Objects {
+    fn unpacker(&self, wanted: &[bool]) -> Option<Unpack> {
+        Some(Plan::new(self.format.clone(), wanted).unpacker())
+    }
+
     fn connect(&self, start: &Start) -> Result<Box<dyn Intake>, Fault> {
         let mut reading = Reading {
             source: self.clone(),

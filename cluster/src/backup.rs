@@ -1,0 +1,104 @@
+//! A cluster's backups, which are those of one machine.
+
+use std::io::{Read, Write};
+use std::sync::Arc;
+
+use tine_state::Store;
+
+use crate::shared::{Home, SharedDisk, head_path};
+use crate::{Cluster, Error, Pin, Program, Result, Spec, random_id};
+
+impl Cluster {
+    /// Writes each topology as it is at one txid, from the storage. It needs no worker.
+    pub fn write_backup(&self, out: &mut dyn Write) -> Result<()> {
+        self.pinned(|cache| {
+            let specs = self
+                .zookeeper
+                .keys::<Spec>()?
+                .into_iter()
+                .filter_map(|key| self.zookeeper.read::<Spec>(&key).transpose());
+            let committed = |spec: Result<(Spec, _)>| {
+                let (spec, _) = spec?;
+                Ok(self.peek(&spec, cache)?.map(|snapshot| (snapshot, spec.name)))
+            };
+            Ok(Store::write_backup_of(specs.filter_map(|spec| committed(spec).transpose()), out, "the backup")?)
+        })
+    }
+
+    /// Gives each topology of a backup one worker, once all have been read. Gives their names.
+    pub fn restore(&self, input: &mut dyn Read) -> Result<Vec<String>> {
+        self.pinned(|cache| {
+            let (mut restored, mut refusal) = (Vec::new(), None);
+            let mut begin = |name: &str| {
+                let taken = self.zookeeper.read::<Spec>(&Spec::key(name))?;
+                if let Some((spec, _)) = &taken
+                    && self.peek(spec, cache)?.is_some()
+                {
+                    return Err(name_taken(name));
+                }
+                let spec = Spec {
+                    name: name.into(),
+                    id: random_id(),
+                    workers: 1,
+                    is_killed: false,
+                    program: Program::default(),
+                };
+                let disk = SharedDisk::claim(self.home(&spec.id), 0, &cache.join(&spec.id), || {})?
+                    .ok_or_else(|| name_taken(name))?;
+                restored.push((spec, taken.map(|(_, version)| version)));
+                Ok(Store::on(Arc::new(disk))?.ledger(name))
+            };
+            let ledger_of =
+                |name: &str| begin(name).map_err(|error| Error::Refused(refusal.insert(error).to_string()).into());
+            Store::read_backup(input, "that was sent".into(), ledger_of)
+                .map_err(|error| refusal.unwrap_or(error.into()))?;
+            for (spec, version) in &restored {
+                let is_made = match version {
+                    Some(version) => self.zookeeper.swap(&Spec::key(&spec.name), spec, *version)?.is_some(),
+                    None => self.zookeeper.create(&Spec::key(&spec.name), spec)?,
+                };
+                is_made.then_some(()).ok_or_else(|| name_taken(&spec.name))?;
+            }
+            Ok(restored.into_iter().map(|(spec, _)| spec.name).collect())
+        })
+    }
+
+    /// The ids of the topologies that have state.
+    pub fn topology_ids(&self) -> Result<Vec<String>> {
+        self.zookeeper.children_of("heads")
+    }
+
+    /// Removes a topology's state and files for good. Its head goes last, so that this can be taken up again.
+    pub fn erase(&self, topology: &str) -> Result<()> {
+        let objects = self.storage.list(&format!("topologies/{topology}"))?;
+        self.storage.delete(objects.into_iter().map(|(name, _)| name).collect())?;
+        self.zookeeper.remove_at(&head_path(topology))
+    }
+
+    fn home(&self, topology: &str) -> Home {
+        Home { cluster: self.clone(), topology: topology.into(), warn: Arc::new(|_| {}) }
+    }
+
+    /// `None` if it has no txid yet.
+    fn peek(&self, spec: &Spec, cache: &std::path::Path) -> Result<Option<Arc<tine_state::Snapshot>>> {
+        let Some(disk) = SharedDisk::peek(self.home(&spec.id), &cache.join(&spec.id))? else { return Ok(None) };
+        Ok(Some(Store::on(Arc::new(disk))?.ledger(&spec.name).snapshot()).filter(|snapshot| snapshot.txid() > 0))
+    }
+
+    /// `work` gets a temporary folder.
+    fn pinned<T>(&self, work: impl FnOnce(&std::path::Path) -> Result<T>) -> Result<T> {
+        let cache =
+            tempfile::tempdir().map_err(|error| Error::Refused(format!("cannot make a temporary folder: {error}")))?;
+        let key = random_id();
+        let outcome = self.zookeeper.announce(&key, &Pin).and_then(|()| work(cache.path()));
+        // It goes with the session otherwise.
+        _ = self.zookeeper.remove::<Pin>(&key);
+        outcome
+    }
+}
+
+fn name_taken(name: &str) -> Error {
+    Error::Refused(format!(
+        "the cluster has a topology \"{name}\", and a restore replaces nothing; kill it with --purge first"
+    ))
+}
