@@ -1,5 +1,6 @@
 //! Nimbuses, supervisors and workers as processes, with a real ZooKeeper.
 
+mod answers;
 mod faults;
 mod harness;
 mod load;
