@@ -31,6 +31,8 @@ pub enum Command {
     Explain(Explain),
     /// Keep topologies running, and serve them over HTTP, the Postgres protocol and Thrift
     Serve(Serve),
+    /// Serve a cluster's topologies, and assign their workers to its nodes
+    Nimbus(crate::serve::Nimbus),
     /// Make this machine a node of a cluster, and keep its workers running
     Supervisor(crate::supervisor::Supervisor),
     /// What a supervisor starts
@@ -78,8 +80,16 @@ impl Command {
 
     /// Whether Ctrl-C leaves it something to commit, cancel or tidy. Any other just ends.
     pub fn ends_gently(&self) -> bool {
-        matches!(self, Self::Run(_) | Self::Query(_) | Self::Repl(_) | Self::Serve(_) | Self::Logs(_) | Self::State(_))
-            || matches!(self, Self::Supervisor(_))
+        matches!(
+            self,
+            Self::Run(_)
+                | Self::Query(_)
+                | Self::Repl(_)
+                | Self::Serve(_)
+                | Self::Nimbus(_)
+                | Self::Logs(_)
+                | Self::State(_)
+        ) || matches!(self, Self::Supervisor(_))
     }
 
     pub fn place(&mut self) -> Option<&mut Place> {
@@ -155,18 +165,21 @@ pub struct Explain {
 
 #[derive(Args)]
 pub struct Submit {
-    /// The script, in SQL, pipelines or both. Its queries are skipped
+    /// The script, in SQL, pipelines or both. Its queries are skipped. A cluster takes an executable too
     pub script: PathBuf,
     #[command(flatten)]
     pub parameters: Parameters,
     /// The topology's name [default: the script's file name, less its extension]
     #[arg(long)]
     pub name: Option<String>,
-    /// Its number of workers [default: as it was, or the server's]
+    /// Its number of workers, which are processes on a cluster [default: as it was, or the server's]
     #[arg(short = 'n', long, value_name = "N", value_parser = workers())]
     pub workers: Option<u16>,
     #[command(flatten)]
     pub place: Place,
+    /// An executable's arguments
+    #[arg(last = true)]
+    pub args: Vec<String>,
 }
 
 #[derive(Args)]

@@ -11,6 +11,7 @@ mod repl;
 mod serve;
 mod settings;
 mod state;
+mod submit;
 mod supervisor;
 
 use std::process::ExitCode;
@@ -62,7 +63,8 @@ fn carry_out(command: Command, settings: &Settings, console: &Arc<Console>) -> R
         Command::Serve(serve) => serve::run(serve, console),
         Command::Worker => Worker::launched()?.ok_or("only a supervisor starts a worker")?.run(|_| Ok(None)),
         Command::Supervisor(supervisor) => supervisor::run(supervisor, console),
-        Command::Submit(submit) => manage::submit(submit, console),
+        Command::Nimbus(nimbus) => serve::nimbus(nimbus, console),
+        Command::Submit(submit) => submit::run(submit, console),
         Command::List(list) => manage::list(&list.place, console),
         Command::Activate(named) => manage::switch("activate", named, console),
         Command::Deactivate(named) => manage::switch("deactivate", named, console),

@@ -8,12 +8,11 @@ use reqwest::blocking::RequestBuilder;
 use serde_json::{Value, json};
 use tine_engine::{Engine, Rows, unknown};
 use tine_server::Line;
-use tine_server::control::{Message, Remarks, Request};
+use tine_server::control::Message;
 
 use crate::Result;
-use crate::arguments::{Config, Kill, Logs, Named, Place, Rebalance, Submit, Token};
+use crate::arguments::{Config, Kill, Logs, Named, Place, Rebalance, Token};
 use crate::client::{Client, Role};
-use crate::commands::{read_text, topology_name};
 use crate::console::Console;
 use crate::serve::log_text;
 use crate::settings::Settings;
@@ -27,26 +26,9 @@ fn get(client: &Client, path: &[&str]) -> RequestBuilder {
     client.request(Method::GET, &[&["api", "v1"], path].concat())
 }
 
-fn action(client: &Client, name: &str, path: &[&str]) -> Result<RequestBuilder> {
+pub fn action(client: &Client, name: &str, path: &[&str]) -> Result<RequestBuilder> {
     Engine::check_name(name)?;
     Ok(client.request(Method::POST, &[&["api", "v1", "topology", name], path].concat()))
-}
-
-pub fn submit(submit: Submit, console: &Console) -> Result {
-    let request = Request {
-        sql: read_text(&submit.script)?,
-        file: Some(submit.script.display().to_string()),
-        variables: submit.parameters.values.into_iter().collect(),
-        directory: Some(std::env::current_dir()?),
-        workers: submit.workers.map(Into::into),
-        ..Request::default()
-    };
-    let (client, name) =
-        (Client::find(&submit.place, Role::Admin)?, submit.name.unwrap_or(topology_name(&submit.script)));
-    let mut answer = client.json(action(&client, &name, &["submit"])?.json(&request))?;
-    serde_json::from_value::<Remarks>(answer["remarks"].take())?.0.into_iter().for_each(|remark| console.show(remark));
-    console.say(format_args!("submitted {name} to {}", client.address()));
-    Ok(())
 }
 
 fn summaries(client: &Client) -> Result<Vec<Value>> {

@@ -1,4 +1,4 @@
-//! `tine serve`.
+//! `tine serve` and `tine nimbus`.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,6 +15,7 @@ use crate::commands::{options, read_scripts, topology_name};
 use crate::console::Console;
 use crate::format::printable;
 use crate::settings::{CALL_TOKEN, TOKEN, variable};
+use crate::supervisor::Joining;
 
 #[derive(Args)]
 pub struct Serve {
@@ -25,6 +26,22 @@ pub struct Serve {
     /// The state folder
     #[arg(long, value_name = "DIR", env = "TINE_STATE", default_value = DEFAULT_STATE)]
     state: PathBuf,
+    #[command(flatten)]
+    resources: Resources,
+    #[command(flatten)]
+    listening: Listening,
+}
+
+#[derive(Args)]
+pub struct Nimbus {
+    #[command(flatten)]
+    joining: Joining,
+    #[command(flatten)]
+    listening: Listening,
+}
+
+#[derive(Args)]
+struct Listening {
     /// Where HTTP listens
     #[arg(long, value_name = "ADDR", env = "TINE_HTTP", default_value = Settings::default().http)]
     http: String,
@@ -47,9 +64,29 @@ pub struct Serve {
     #[arg(long, value_name = "FILE", env = "TINE_TLS_KEY")]
     tls_key: Option<PathBuf>,
     #[command(flatten)]
-    resources: Resources,
-    #[command(flatten)]
     limits: LimitFlags,
+}
+
+impl Listening {
+    fn bind(self, state: PathBuf, console: &Arc<Console>) -> Result<Server> {
+        let Self { http, pg, thrift, thrift_open, allow_plain_text, tls_cert, tls_key, limits } = self;
+        let (token, call_token, limits) = (variable(TOKEN), variable(CALL_TOKEN), limits.0);
+        let settings = Settings {
+            state,
+            http,
+            pg,
+            thrift,
+            thrift_open,
+            allow_plain_text,
+            tls_cert,
+            tls_key,
+            token,
+            call_token,
+            limits,
+        };
+        let echoing = console.clone();
+        Ok(Server::bind(settings)?.echo(move |line| echoing.say(format_args!("{}", log_text(line, true)))))
+    }
 }
 
 /// A flag for each of the server's limits.
@@ -112,28 +149,22 @@ pub fn run(serve: Serve, console: &Arc<Console>) -> Result {
         let folder = serve.state.display();
         return Err(format!("{folder} is locked by the server at {url}\nhint: tine submit gives it a script").into());
     }
-    let settings = Settings {
-        state: serve.state.clone(),
-        http: serve.http,
-        pg: serve.pg,
-        thrift: serve.thrift,
-        thrift_open: serve.thrift_open,
-        allow_plain_text: serve.allow_plain_text,
-        tls_cert: serve.tls_cert,
-        tls_key: serve.tls_key,
-        token: variable(TOKEN),
-        call_token: variable(CALL_TOKEN),
-        limits: serve.limits.0,
-    };
-    let echoing = console.clone();
-    let server = Server::bind(settings)?.echo(move |line| echoing.say(format_args!("{}", log_text(line, true))));
+    let server = serve.listening.bind(serve.state.clone(), console)?;
     // What happens in a topology goes to its log.
     let options = Options { listener: Arc::new(|_| {}), ..options(&serve.resources, console) };
     let engine = Arc::new(Engine::open(&serve.state, options)?);
-    let on_ready = |Contact { url, pg, thrift, .. }: &Contact| {
-        let at = |protocol, address: &Option<String>| address.as_ref().map(|it| format!(", {protocol} at {it}"));
-        let others: String = at("Postgres", pg).into_iter().chain(at("Thrift", thrift)).collect();
-        console.say(format_args!("serving HTTP at {url}{others}; `tine ui` prints a link to the web UI"));
-    };
+    let on_ready = |contact: &_| say_ready(contact, console);
     Ok(server.serve(engine, names.into_iter().zip(scripts).collect(), console.interrupt.clone(), on_ready)?)
+}
+
+pub fn nimbus(Nimbus { joining, listening }: Nimbus, console: &Arc<Console>) -> Result {
+    let server = listening.bind(PathBuf::new(), console)?;
+    let nimbus = console.ending_at_interrupt(|| server.join(&joining.zookeeper, &joining.storage, joining.host))?;
+    Ok(nimbus.serve(&console.interrupt, |contact| say_ready(contact, console))?)
+}
+
+fn say_ready(Contact { url, pg, thrift, .. }: &Contact, console: &Console) {
+    let at = |protocol, address: &Option<String>| address.as_ref().map(|it| format!(", {protocol} at {it}"));
+    let others: String = at("Postgres", pg).into_iter().chain(at("Thrift", thrift)).collect();
+    console.say(format_args!("serving HTTP at {url}{others}; `tine ui` prints a link to the web UI"));
 }

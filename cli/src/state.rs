@@ -1,5 +1,6 @@
 //! `tine state …`: looking after a state folder.
 
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -12,7 +13,7 @@ use crate::Result;
 use crate::arguments::{DEFAULT_STATE, Place};
 use crate::client::{Client, Role};
 use crate::console::Console;
-use crate::format::Format;
+use crate::format::{Format, printable};
 
 /// How much of a backup is fetched between two looks for Ctrl-C.
 const STEP_BYTES: u64 = 1 << 20;
@@ -35,7 +36,7 @@ enum Action {
     Verify,
     /// Write every topology to one new file, even while it is being served
     Backup { file: PathBuf },
-    /// Make a new state folder from a backup
+    /// Make a new state folder from a backup, or add its topologies to a cluster
     Restore { file: PathBuf },
 }
 
@@ -49,6 +50,16 @@ pub fn run(State { action, mut place, .. }: State, console: &Console) -> Result 
                 None => open()?.backup(&file)?,
             }
             console.say(format_args!("wrote {}", file.display()));
+        }
+        (Action::Restore { file }, Some(client)) if client.is_nimbus()? => {
+            let backup = File::open(&file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+            let request = client.request(Method::POST, &["api", "v1", "restore"]).body(backup);
+            let mut answer = console.ending_at_interrupt(|| client.json(request))?;
+            let names: Vec<String> = serde_json::from_value(answer["topologies"].take())?;
+            console.say(format_args!("restored {} to {}", printable(&names.join(", ")), client.address()));
+        }
+        (_, Some(client)) if client.is_nimbus()? => {
+            return Err("a cluster has no state folder\nhint: use tine list or tine state backup".into());
         }
         (_, Some(client)) => {
             let hint = "stop it and give --state, or use tine list or tine state backup";

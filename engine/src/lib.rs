@@ -57,7 +57,7 @@ pub use functions::{
 };
 pub use options::{Event, Listener, Options, WORKERS_MAX, parse_size};
 pub use rows::{Rows, Style};
-pub use script::{Outcome, Script, split_statements};
+pub use script::{Candidate, Outcome, Script, owner_of, split_statements};
 pub use session::{Phase, Prepared, Quick, Reply, Session};
 pub use tine_connectors::encode::Csv;
 pub use tine_planner::{Column, Kind, Parameters, nearest, parse_array, parse_interval, type_name};

@@ -85,13 +85,13 @@ impl Contact {
         }
     }
 
-    pub(crate) fn post(&self, state: &Path, port: u16) -> Result<Vec<Posted>, Error> {
+    pub(crate) fn post(&self, state: Option<&Path>, port: u16) -> Result<Vec<Posted>, Error> {
         let content = serde_json::json!(self).to_string();
         let post = |path: PathBuf| match private::replace(&path, content.as_bytes()) {
             Ok(file) => Ok(Posted { path, _locked: file }),
             Err(error) => Err(Error::about(&path)(error)),
         };
-        let mut posted = vec![post(state.join(FILE_NAME))?];
+        let mut posted = Vec::from_iter(state.map(|state| post(state.join(FILE_NAME))).transpose()?);
         // The copy is a convenience, which a service without a home does without.
         let folder = user_folder().filter(|path| DirBuilder::new().recursive(true).mode(0o700).create(path).is_ok());
         posted.extend(folder.and_then(|folder| post(folder.join(format!("{port}.json"))).ok()));

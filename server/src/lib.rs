@@ -1,5 +1,6 @@
 //! Serves an engine over HTTP, the Postgres protocol and Storm's Thrift, and keeps its topologies running.
 
+mod backend;
 mod call;
 mod contact;
 pub mod control;
@@ -9,6 +10,7 @@ mod http;
 mod logs;
 mod monitor;
 mod net;
+mod nimbus;
 mod node;
 mod pg;
 mod private;
@@ -25,14 +27,16 @@ mod worker;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use backend::Backend;
 pub use contact::Contact;
 use counters::{Counters, Protocol};
 use front::Front;
 pub use http::paths;
 use logs::Logs;
 pub use logs::{Level, Line};
+pub use nimbus::Manifest;
 pub use node::{LocalNode, NodeSettings};
-pub use server::Server;
+pub use server::{Nimbus, Server};
 use service::Service;
 pub use settings::{Limits, Millis, OFF, Settings};
 use tokens::Tokens;
@@ -48,6 +52,8 @@ pub enum Error {
     File { path: PathBuf, source: io::Error },
     #[error(transparent)]
     Engine(#[from] tine_engine::Error),
+    #[error(transparent)]
+    Cluster(#[from] tine_cluster::Error),
     #[error("the server failed: {0}")]
     Serve(#[from] io::Error),
 }

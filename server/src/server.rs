@@ -1,28 +1,27 @@
 //! A server's life: bind, restore, serve, and commit.
 
 use std::io::ErrorKind;
-use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use tine_cluster::Errand;
+use tine_cluster::{Cluster, Errand, Secret, Warn};
 use tine_engine::{Engine, Script};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::task::JoinSet;
 
 use crate::logs::Echo;
 use crate::net::Arrivals;
-use crate::{Contact, Error, Front, Level, Limits, Line, Logs, OFF, Service, Settings, Tokens};
+use crate::nimbus::Gateway;
+use crate::{Backend, Contact, Error, Front, Level, Limits, Line, Logs, OFF, Service, Settings, Tokens};
 use crate::{http, pg, supervisor, thrift, tls};
 
 /// Bound sockets. Connections wait in their queues until the state is restored.
 pub struct Server {
     settings: Settings,
-    http: TcpListener,
-    pg: Option<TcpListener>,
-    thrift: Option<TcpListener>,
+    listeners: Listeners,
     tls: Option<Arc<rustls::ServerConfig>>,
     warnings: Vec<String>,
     echo: Echo,
@@ -58,7 +57,7 @@ impl Server {
         };
         let pg = optional("pg", &mut settings.pg, &defaults.pg)?;
         let thrift = optional("thrift", &mut settings.thrift, &defaults.thrift)?;
-        Ok(Self { settings, http, pg, thrift, tls, warnings, echo: Box::new(|_| {}) })
+        Ok(Self { settings, listeners: Listeners { http, pg, thrift }, tls, warnings, echo: Box::new(|_| {}) })
     }
 
     /// Shows each line of the logs to `echo` as well. The server itself prints nothing.
@@ -75,33 +74,100 @@ impl Server {
         stop: Arc<AtomicBool>,
         on_ready: impl FnOnce(&Contact),
     ) -> Result<(), Error> {
-        let Self { settings, http, pg, thrift, tls, warnings, echo } = self;
-        let (address, tokens) = (http.local_addr()?, Tokens::load(&settings)?);
+        let Self { settings, listeners, tls, warnings, echo } = self;
+        let tokens = Tokens::load(&settings)?;
+        let contact = Contact::new(&settings, listeners.http.local_addr()?, &tokens);
         let logs = Arc::new(Logs::open(&settings.state.join("logs.jsonl"), echo));
-        let contact = Contact::new(&settings, address, &tokens);
+        warnings.iter().for_each(|warning| logs.write(None, Level::Warning, warning));
         let service = Service::new(Front::new(settings, Some(tokens), tls, logs), engine);
-        warnings.iter().for_each(|warning| service.logs.write(None, Level::Warning, warning));
-        supervise(&service, async |mut tasks| {
+        supervise(&service, async |tasks| {
             supervisor::start(&service, &scripts).await?;
-            let posted = contact.post(&service.settings.state, address.port())?;
-            let adopt = |listener| tokio::net::TcpListener::from_std(listener).map(Arrivals::Listener);
-            tasks.spawn(http::serve(adopt(http)?, service.clone()));
-            if let Some(listener) = pg {
-                tasks.spawn(pg::serve(adopt(listener)?, service.clone()));
-            }
-            if let Some(listener) = thrift {
-                tasks.spawn(thrift::serve(adopt(listener)?, service.clone()));
-            }
-            let Settings { http, pg, thrift, .. } = &service.settings;
-            service.logs.write(None, Level::Info, &format!("listening: HTTP {http}, Postgres {pg}, Thrift {thrift}"));
-            on_ready(&contact);
-            let on_stop = || {
-                drop(posted);
-                service.logs.write(None, Level::Info, "shutting down");
-            };
-            service.serve_until(&stop, tasks, on_stop).await;
-            Ok(())
+            listeners.serve(Backend::Engine(service.clone()), &contact, tasks, &stop, on_ready).await
         })
+    }
+
+    /// Joins a cluster as a Nimbus, and waits through any outage. `host` is where the other nodes reach this one.
+    pub fn join(self, zookeeper: &str, storage: &str, host: Option<IpAddr>) -> Result<Nimbus, Error> {
+        let Self { settings, listeners, tls, warnings, echo } = self;
+        let missing = || Error::Setting("set TINE_TOKEN to the cluster's token, which all its nodes must have".into());
+        let token = settings.token.clone().ok_or_else(missing)?;
+        let call_token = settings.call_token.clone().or_else(|| Some(Secret::new(&token).derive("call")));
+        let tokens = Tokens::load(&Settings { call_token, ..settings.clone() })?;
+        let logs = Arc::new(Logs::echoing(echo));
+        let warning = logs.clone();
+        let warn: Warn = Arc::new(move |text| warning.write(None, Level::Warning, text));
+        warnings.iter().for_each(|warning| warn(warning));
+        let cluster = Cluster::join(zookeeper, storage, &token, host, warn.clone())?;
+        let mut address = listeners.http.local_addr()?;
+        let contact = Contact::new(&settings, address, &tokens);
+        if address.ip().is_unspecified() {
+            address.set_ip(cluster.host);
+        }
+        let (url, front) =
+            (Contact::new(&settings, address, &tokens).url, Front::new(settings, Some(tokens), tls, logs));
+        Ok(Nimbus { gateway: Gateway::join(front, cluster, zookeeper.into(), url, &warn)?, listeners, contact })
+    }
+}
+
+/// A server that has joined a cluster.
+pub struct Nimbus {
+    gateway: Arc<Gateway>,
+    listeners: Listeners,
+    contact: Contact,
+}
+
+impl Nimbus {
+    /// Serves the cluster's topologies until `stop` is raised. They run on without it.
+    pub fn serve(self, stop: &AtomicBool, on_ready: impl FnOnce(&Contact)) -> Result<(), Error> {
+        let Self { gateway, listeners, contact } = self;
+        let runtime = gateway.front.runtime()?;
+        let served = runtime.block_on(async {
+            gateway.follow();
+            let served = listeners.serve(Backend::Cluster(gateway.clone()), &contact, JoinSet::new(), stop, on_ready);
+            let served = served.await;
+            gateway.leave().await;
+            served
+        });
+        runtime.shutdown_background();
+        served
+    }
+}
+
+struct Listeners {
+    http: TcpListener,
+    pg: Option<TcpListener>,
+    thrift: Option<TcpListener>,
+}
+
+impl Listeners {
+    async fn serve(
+        self,
+        backend: Backend,
+        contact: &Contact,
+        mut tasks: JoinSet<()>,
+        stop: &AtomicBool,
+        on_ready: impl FnOnce(&Contact),
+    ) -> Result<(), Error> {
+        let front = backend.front();
+        let Settings { state, http, pg, thrift, .. } = &front.settings;
+        let state = matches!(backend, Backend::Engine(_)).then_some(&**state);
+        let posted = contact.post(state, self.http.local_addr()?.port())?;
+        let adopt = |listener| tokio::net::TcpListener::from_std(listener).map(Arrivals::Listener);
+        tasks.spawn(http::serve(adopt(self.http)?, backend.clone()));
+        if let Some(listener) = self.pg {
+            tasks.spawn(pg::serve(adopt(listener)?, backend.clone()));
+        }
+        if let Some(listener) = self.thrift {
+            tasks.spawn(thrift::serve(adopt(listener)?, backend.clone()));
+        }
+        front.logs.write(None, Level::Info, &format!("listening: HTTP {http}, Postgres {pg}, Thrift {thrift}"));
+        on_ready(contact);
+        let on_stop = || {
+            drop(posted);
+            front.logs.write(None, Level::Info, "shutting down");
+        };
+        front.serve_until(stop, tasks, on_stop).await;
+        Ok(())
     }
 }
 
@@ -123,8 +189,8 @@ pub(crate) fn serve_behind_nimbus(
         // It may have to wait for the other workers, and answers from its state meanwhile.
         supervisor::resume(&service, &topology, false, Duration::ZERO);
         let ((to_http, for_http), (to_pg, for_pg)) = (unbounded_channel(), unbounded_channel());
-        tasks.spawn(http::serve(Arrivals::FromNimbus(for_http), service.clone()));
-        tasks.spawn(pg::serve(Arrivals::FromNimbus(for_pg), service.clone()));
+        tasks.spawn(http::serve(Arrivals::FromNimbus(for_http), Backend::Engine(service.clone())));
+        tasks.spawn(pg::serve(Arrivals::FromNimbus(for_pg), Backend::Engine(service.clone())));
         tokio::spawn(async move {
             while let Some((errand, stream)) = clients.recv().await {
                 match errand {

@@ -65,12 +65,10 @@ impl Service {
     }
 
     pub fn set_status(&self, name: &str, status: Status) -> Result<()> {
+        check_status(name, status)?;
         let done = match status {
             Status::Active => "activated",
             Status::Inactive => "deactivated",
-            Status::Killed if name == Engine::INTERACTIVE => {
-                return Err(Error::Failed(format!("topology \"{name}\" is always there; deactivate or purge it")));
-            }
             Status::Killed => "killed",
         };
         self.command(name, done, |topology| topology.set_status(status))
@@ -105,10 +103,20 @@ impl Service {
     }
 }
 
+pub(crate) fn check_status(name: &str, status: Status) -> Result<()> {
+    match status == Status::Killed && name == Engine::INTERACTIVE {
+        true => Err(Error::Failed(format!("topology \"{name}\" is always there; deactivate or purge it"))),
+        false => Ok(()),
+    }
+}
+
+pub(crate) fn killed(name: &str) -> Error {
+    Error::not_found(format!("topology \"{name}\" is killed; activate it, or submit it again"))
+}
+
 fn living(topology: Arc<Topology>) -> Result<Arc<Topology>> {
-    let killed = || format!("topology \"{}\" is killed; activate it, or submit it again", topology.name());
     match topology.status() {
-        Status::Killed => Err(Error::not_found(killed())),
+        Status::Killed => Err(killed(topology.name())),
         _ => Ok(topology),
     }
 }

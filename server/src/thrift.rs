@@ -1,6 +1,5 @@
 //! Storm's `DistributedRPC` service: `execute(function, args)`, in frames of Thrift's binary protocol.
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use thrift::protocol::{
@@ -15,20 +14,21 @@ use tokio::time::timeout;
 use crate::call::call;
 use crate::http::Failure;
 use crate::net::{self, Admission, Arrivals, Watched};
-use crate::{Protocol, Service};
+use crate::{Backend, Protocol};
 
 const METHOD: &str = "execute";
 
 type Stream = BufReader<Watched<TcpStream>>;
 
-pub(crate) async fn serve(arrivals: Arrivals, service: Arc<Service>) {
-    let converse = |stream, admission| converse(stream, admission, service.clone());
-    net::accept(arrivals, &service.front, Protocol::Thrift, converse).await
+pub(crate) async fn serve(arrivals: Arrivals, backend: Backend) {
+    let converse = |stream, admission| converse(stream, admission, backend.clone());
+    net::accept(arrivals, backend.front(), Protocol::Thrift, converse).await
 }
 
-async fn converse(stream: TcpStream, admission: Admission, service: Arc<Service>) {
-    let (mut stream, limits) = (BufReader::new(Watched::new(stream, &service)), &service.settings.limits);
-    let shutdown = service.shutdown.child_token();
+async fn converse(stream: TcpStream, admission: Admission, backend: Backend) {
+    let front = backend.front();
+    let (mut stream, limits) = (BufReader::new(Watched::new(stream, front)), &front.settings.limits);
+    let shutdown = front.shutdown.child_token();
     let refusal = loop {
         if admission == Admission::Refused {
             break Failure::busy(format!("{} connections are open", limits.connections_max)).message;
@@ -42,12 +42,12 @@ async fn converse(stream: TcpStream, admission: Admission, service: Arc<Service>
             Err(_) => Err("the frame did not arrive in time".into()),
         };
         match request {
-            Ok(request) if stream.write_all(&request.answer(&service).await).await.is_ok() => {}
+            Ok(request) if stream.write_all(&request.answer(&backend).await).await.is_ok() => {}
             Ok(_) => return,
             Err(refusal) => break refusal,
         }
     };
-    service.counters.record(Protocol::Thrift, Instant::now(), false);
+    front.counters.record(Protocol::Thrift, Instant::now(), false);
     net::close(stream, &exception(METHOD, 0, ApplicationErrorKind::ProtocolError, refusal)).await
 }
 
@@ -84,15 +84,18 @@ impl Request {
         }
     }
 
-    async fn answer(&self, service: &Service) -> Vec<u8> {
+    async fn answer(&self, backend: &Backend) -> Vec<u8> {
         let TMessageIdentifier { name, sequence_number, .. } = &self.message;
         if name != METHOD {
             let why = format!("unknown method \"{name}\"; there is only {METHOD}");
             return exception(name, *sequence_number, ApplicationErrorKind::UnknownMethod, why);
         }
         let began = Instant::now();
-        let result = call(service, &self.function, None, &self.args, Vec::new()).await;
-        service.counters.record(Protocol::Thrift, began, result.is_ok());
+        let result = match backend {
+            Backend::Engine(service) => call(service, &self.function, None, &self.args, Vec::new()).await,
+            Backend::Cluster(gateway) => gateway.call_with_text(&self.function, &self.args).await,
+        };
+        backend.front().counters.record(Protocol::Thrift, began, result.is_ok());
         frame(TMessageIdentifier::new(name, TMessageType::Reply, *sequence_number), |output| {
             let field = |kind, id: i16| TFieldIdentifier::new::<_, String, _>(None, kind, id);
             match &result {

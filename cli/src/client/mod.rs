@@ -120,6 +120,11 @@ impl Client {
         Ok(self.send(request)?.json().map_err(|error| self.cut_off(&error))?)
     }
 
+    /// Whether it is a cluster's Nimbus.
+    pub fn is_nimbus(&self) -> Result<bool> {
+        Ok(self.json(self.request(Method::GET, &["api", "v1", "cluster", "configuration"]))?["zookeeper"].is_string())
+    }
+
     pub fn cut_off(&self, error: &(dyn Error + 'static)) -> String {
         format!("{} gave no whole answer: {}", self.address(), root_cause(error))
     }

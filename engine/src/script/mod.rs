@@ -1,5 +1,6 @@
 //! Scripts, and the ways to carry them out.
 
+mod choice;
 mod history;
 mod rehearsal;
 mod runner;
@@ -10,6 +11,7 @@ use tine_planner::{Command, Parameters, Statement};
 
 use crate::session::Work;
 use crate::{Phase, Result, Rows, Stop, Topology};
+pub use choice::{Candidate, owner_of};
 use runner::{Manner, Runner};
 
 /// Parsed statements.
@@ -56,10 +58,17 @@ impl Script {
     }
 
     /// The script as a client means it whose working directory is `folder`. Standard input is refused.
-    pub fn anchored(self, folder: &Path) -> Result<Self> {
+    ///
+    /// `travelled` lists the files that came along with it, if it was sent with them. Its commands then run here.
+    pub fn anchored(self, folder: &Path, travelled: Option<&[String]>) -> Result<Self> {
         let other = Some(folder).filter(|folder| !std::env::current_dir().is_ok_and(|own| own == *folder));
-        let anchored = self.statements.into_iter().map(|statement| statement.anchored(other));
+        let anchored = self.statements.into_iter().map(|statement| statement.anchored(other, travelled));
         Ok(Self { statements: anchored.collect::<Result<_, _>>()? })
+    }
+
+    /// The command of each shell function and shell source, with the directory in which it runs.
+    pub fn commands(&self) -> Vec<(&str, &str)> {
+        self.statements.iter().filter_map(Statement::shell_command).collect()
     }
 
     /// Whether its last statement is a SUBSCRIBE.
@@ -77,7 +86,8 @@ impl Script {
         })
     }
 
-    pub(crate) fn defines(&self) -> bool {
+    /// Whether it has a CREATE.
+    pub fn defines(&self) -> bool {
         self.statements.iter().any(|statement| matches!(statement.command, Command::Create(_)))
     }
 

@@ -1,6 +1,6 @@
 //! Paths, for a statement that another process carries out than the one that its author started.
 
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
@@ -19,11 +19,35 @@ fn names_a_file(key: &str) -> bool {
         || (key.starts_with("properties.ssl.") && key.ends_with(".location"))
 }
 
+/// Whether the directory exists where these files are unpacked.
+fn has_travelled(directory: &str, files: &[String]) -> bool {
+    let directory: PathBuf = Path::new(directory).components().filter(|part| *part != Component::CurDir).collect();
+    directory.as_os_str().is_empty() || files.iter().any(|file| Path::new(file).starts_with(&directory))
+}
+
 impl Statement {
+    /// The command of a shell function or a shell source, and the directory in which it runs.
+    pub fn shell_command(&self) -> Option<(&str, &str)> {
+        let Command::Create(create) = &self.command else { return None };
+        let (command, directory) = match &*create.body {
+            CreateBody::Shell { command, directory, .. } => (command, directory.as_ref()),
+            CreateBody::Table(table) if table.options.get("connector")?.eq_ignore_ascii_case("shell") => {
+                (table.options.get("command")?, table.options.get("directory"))
+            }
+            _ => return None,
+        };
+        Some((command, directory.map_or(".", String::as_str)))
+    }
+
     /// Makes the option `path` start from the author's `folder`, if that is not the working directory here.
     /// Refuses standard input, which would not be the author's.
-    pub fn anchored(self, folder: Option<&Path>) -> Result<Self> {
+    /// A command whose directory has `travelled` here stays in it.
+    pub fn anchored(self, folder: Option<&Path>, travelled: Option<&[String]>) -> Result<Self> {
         let Command::Create(create) = &self.command else { return Ok(self) };
+        let stays = |((_, directory), files)| has_travelled(directory, files);
+        if self.shell_command().zip(travelled).is_some_and(stays) {
+            return Ok(self);
+        }
         let mut tokens = self.tokens.to_vec();
         let opens_options =
             |&at: &usize| is_word(&self.tokens[at - 1], "with") && self.tokens[at].token == Token::LParen;

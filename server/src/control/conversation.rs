@@ -16,7 +16,7 @@ const LOST_TRANSACTION: &str =
     "the server has lost this transaction, as it does after ten idle minutes; ROLLBACK ends it";
 
 /// The JSON body of `/sql` and of `submit`.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Request {
     pub sql: String,
@@ -36,6 +36,12 @@ pub struct Request {
     pub keeps_transaction: bool,
     /// The client takes a transaction of its session to be open.
     pub in_transaction: bool,
+    /// From Nimbus: the files that came along with the script, whose commands then run in the working directory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files: Option<Vec<String>>,
+    /// From Nimbus, with `wants_names`: all the topologies of the cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topologies: Option<Vec<String>>,
 }
 
 impl Request {
@@ -43,7 +49,7 @@ impl Request {
         let script = Script::parse(self.file.as_deref().unwrap_or("query"), &self.sql, &self.variables)?;
         Script::check_parameters(std::slice::from_ref(&script), &self.variables)?;
         match &self.directory {
-            Some(directory) => script.anchored(directory),
+            Some(directory) => script.anchored(directory, self.files.as_deref()),
             None => Ok(script),
         }
     }
@@ -146,7 +152,8 @@ impl Conversation {
         standing.txid = session.topology().txid();
         (standing.in_transaction, standing.is_aborted) = (self.in_transaction(), session.phase() == Phase::Failed);
         if request.wants_names {
-            standing.topologies = engine.topologies().iter().map(|topology| topology.name().into()).collect();
+            let own = || engine.topologies().iter().map(|topology| topology.name().into()).collect();
+            standing.topologies = request.topologies.clone().unwrap_or_else(own);
             for definition in session.topology().definitions() {
                 standing.names.extend(definition.columns.into_iter().map(|column| column.name));
                 standing.names.push(definition.name);

@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -15,27 +16,33 @@ use axum::response::Response;
 use axum::{Extension, Json};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tine_engine::{Status, Topology, WORKERS_MAX};
+use tine_engine::{Script, Status, Topology, WORKERS_MAX, unknown};
 
-use super::{Cancel, Remarks, outlet, remarks, sql};
+use super::{Cancel, Remarks, Request, outlet, remarks, sql};
 use crate::Service;
 use crate::http::{Admitted, Failure, blocking};
 
 type Answer = Result<Json<Value>, Failure>;
 
-fn success(operation: &str, id: &str) -> Value {
+pub(crate) fn success(operation: &str, id: &str) -> Value {
     json!({ "topologyOperation": operation, "topologyId": id, "status": "success" })
+}
+
+/// The request for the topology `id`, and its script.
+pub(crate) fn read_submission(mut request: Request, id: &str) -> Result<(Request, Script), Failure> {
+    request.file.get_or_insert_with(|| id.into());
+    request.workers.map(check_workers).transpose()?;
+    if request.sql.trim().is_empty() {
+        return Err(Failure::bad_request("the script is empty"));
+    }
+    let script = request.script()?;
+    Ok((request, script))
 }
 
 pub(super) async fn submit(State(service): State<Arc<Service>>, Path(id): Path<String>, body: Bytes) -> Answer {
     blocking(move || {
-        let mut request = sql::read_request(&body)?;
-        request.file.get_or_insert_with(|| id.clone());
-        request.workers.map(check_workers).transpose()?;
-        if request.sql.trim().is_empty() {
-            return Err(Failure::bad_request("the script is empty"));
-        }
-        let (script, heard) = (request.script()?, Rc::new(RefCell::new(Remarks::default())));
+        let (request, script) = read_submission(sql::read_request(&body)?, &id)?;
+        let heard = Rc::new(RefCell::new(Remarks::default()));
         let hearing = heard.clone();
         remarks::hearing(Rc::new(move |remark| hearing.borrow_mut().add(remark)), || service.submit(&id, &script))?;
         request.workers.map(|workers| service.rebalance(&id, workers)).transpose()?;
@@ -61,9 +68,9 @@ pub(super) async fn deactivate(State(service): State<Arc<Service>>, Path(id): Pa
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Kill {
+pub(crate) struct Kill {
     #[serde(default)]
-    purge: bool,
+    pub purge: bool,
 }
 
 pub(super) async fn kill(
@@ -89,25 +96,42 @@ struct Rebalance {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-struct RebalanceOptions {
+pub(crate) struct RebalanceOptions {
     num_workers: Option<usize>,
     executors: BTreeMap<String, usize>,
 }
 
-fn check_workers(workers: usize) -> Result<usize, Failure> {
+pub(crate) fn check_workers(workers: usize) -> Result<usize, Failure> {
     let refusal = || Failure::bad_request(format!("a topology has from 1 to {WORKERS_MAX} workers, not {workers}"));
     Some(workers).filter(|workers| (1..=WORKERS_MAX).contains(workers)).ok_or_else(refusal)
 }
 
-/// Every worker runs every component, so a component gets its executors from there being that many workers.
-fn workers_for(options: &RebalanceOptions, topology: &Topology) -> Result<usize, Failure> {
-    let (report, definitions) = (topology.report(), topology.definitions());
-    let known = || definitions.iter().map(|it| it.name.as_str()).chain(report.components.iter().map(|it| &*it.id));
-    if let Some(stray) = options.executors.keys().find(|name| known().all(|known| known != *name)) {
-        return Err(Failure::bad_request(tine_engine::unknown("component", stray, known())));
+impl RebalanceOptions {
+    pub fn read(body: &[u8]) -> Result<Self, Failure> {
+        let body = if body.trim_ascii().is_empty() { b"{}" } else { body };
+        sql::read_json(body).map(|Rebalance { rebalance_options, .. }| rebalance_options)
     }
-    let asked = options.executors.values().copied().chain(options.num_workers).map(check_workers);
-    Ok(asked.collect::<Result<Vec<_>, _>>()?.into_iter().max().unwrap_or(report.workers))
+
+    /// Every worker runs every component, so a component gets its executors from there being that many workers.
+    pub fn workers(&self, components: &[String], present: usize) -> Result<usize, Failure> {
+        if let Some(stray) = self.executors.keys().find(|name| !components.contains(name)) {
+            return Err(Failure::bad_request(unknown("component", stray, components.iter().map(String::as_str))));
+        }
+        let asked = self.executors.values().copied().chain(self.num_workers).map(check_workers);
+        Ok(asked.collect::<Result<Vec<_>, _>>()?.into_iter().max().unwrap_or(present))
+    }
+}
+
+/// The names of its definitions, spouts and bolts.
+pub(super) fn components(topology: &Topology) -> Vec<String> {
+    let definitions = topology.definitions().into_iter().map(|definition| definition.name);
+    definitions.chain(topology.report().components.into_iter().map(|component| component.id)).collect()
+}
+
+pub(crate) fn rebalanced(id: &str, workers: usize) -> Json<Value> {
+    let mut answer = success("rebalance", id);
+    answer["workers"] = workers.into();
+    Json(answer)
 }
 
 pub(super) async fn rebalance(
@@ -115,15 +139,12 @@ pub(super) async fn rebalance(
     path: Result<Path<(String, u32)>, PathRejection>,
     body: Bytes,
 ) -> Answer {
-    let Path((id, _wait_secs)) = path?;
-    let body = if body.trim_ascii().is_empty() { b"{}" } else { &*body };
-    let Rebalance { rebalance_options, .. } = sql::read_json(body)?;
+    let (Path((id, _wait_secs)), options) = (path?, RebalanceOptions::read(&body)?);
     blocking(move || {
-        let workers = workers_for(&rebalance_options, &*service.topology(&id)?)?;
+        let topology = service.topology(&id)?;
+        let workers = options.workers(&components(&topology), topology.report().workers)?;
         service.rebalance(&id, workers)?;
-        let mut answer = success("rebalance", &id);
-        answer["workers"] = workers.into();
-        Ok(Json(answer))
+        Ok(rebalanced(&id, workers))
     })
     .await
 }
@@ -138,6 +159,16 @@ pub(super) async fn backup(
     State(service): State<Arc<Service>>,
     Extension(admitted): Extension<Admitted>,
 ) -> Result<Response, Failure> {
-    let write = move |out| Ok(service.engine.write_backup(&mut &out)?);
-    outlet::answer("application/octet-stream", admitted, Cancel::default(), write).await
+    stream_backup(admitted, move |out| Ok(service.engine.write_backup(out)?)).await
+}
+
+pub(crate) async fn stream_backup(
+    admitted: Admitted,
+    write: impl FnOnce(&mut dyn Write) -> Result<(), Failure> + Send + 'static,
+) -> Result<Response, Failure> {
+    outlet::answer("application/octet-stream", admitted, Cancel::default(), |out| write(&mut &out)).await
+}
+
+pub(super) async fn refuse_upload() -> Failure {
+    Failure::bad_request("only a cluster's Nimbus takes programs and backups, and this is tine serve")
 }

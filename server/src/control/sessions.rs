@@ -58,6 +58,10 @@ impl Sessions {
         Ok(Turn { conversation, home: Some((self.clone(), id)) })
     }
 
+    pub fn ids(&self) -> Vec<String> {
+        self.sessions.lock().keys().cloned().collect()
+    }
+
     pub fn cancel(&self, id: &str) {
         if let Some(Session::Busy(cancel)) = self.sessions.lock().get(id) {
             cancel.cancel();

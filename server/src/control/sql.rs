@@ -12,8 +12,8 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::Response;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tine_engine::Arguments;
 
@@ -21,24 +21,45 @@ use super::json::JsonAnswer;
 use super::outlet::{self, Outlet};
 use super::sessions::{Sessions, Turn};
 use super::{Cancel, Message, Request, Standing, Subscribing, remarks};
-use crate::Service;
 use crate::http::{Admitted, Failure};
+use crate::{Limits, Service};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Choices {
+pub(crate) struct Choices {
     topology: Option<String>,
-    limit: Option<usize>,
+    pub limit: Option<usize>,
     timeout_ms: Option<u64>,
-    session: Option<String>,
+    pub session: Option<String>,
 }
 
-pub(super) fn read_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
+impl Choices {
+    pub fn request(&self, body: &[u8]) -> Result<Request, Failure> {
+        let mut request = read_request(body)?;
+        request.topology = request.topology.or(self.topology.clone()).filter(|name| !name.is_empty());
+        request.keeps_transaction &= self.session.is_some();
+        Ok(request)
+    }
+
+    pub fn timeout_ms(&self, limits: &Limits) -> u64 {
+        self.timeout_ms.unwrap_or(u64::MAX).min(limits.query_timeout_ms.0)
+    }
+
+    pub fn named_session(self) -> Result<String, Failure> {
+        self.session.ok_or_else(|| Failure::bad_request("name the session, as ?session=ID"))
+    }
+}
+
+pub(crate) fn to_json(value: &impl Serialize) -> Result<Bytes, Failure> {
+    serde_json::to_vec(value).map(Into::into).map_err(|_| Failure::bug())
+}
+
+pub(crate) fn read_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
     serde_json::from_slice(body).map_err(|error| Failure::bad_request(format!("in the JSON body: {error}")))
 }
 
 /// The body is JSON if it starts with a brace, as no statement does.
-pub(super) fn read_request(body: &[u8]) -> Result<Request, Failure> {
+pub(crate) fn read_request(body: &[u8]) -> Result<Request, Failure> {
     let text = str::from_utf8(body).map_err(|_| Failure::bad_request("the body is not UTF-8 text"))?;
     match text.trim_start_matches('\u{feff}') {
         json if json.trim_start().starts_with('{') => read_json(json.as_bytes()),
@@ -58,11 +79,9 @@ pub(super) async fn run(
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response, Failure> {
-    let Query(Choices { topology, limit, timeout_ms, session }) = choices?;
-    let mut request = read_request(&body)?;
-    request.topology = request.topology.or(topology).filter(|name| !name.is_empty());
-    request.keeps_transaction &= session.is_some();
-    let timeout_ms = timeout_ms.unwrap_or(u64::MAX).min(service.settings.limits.query_timeout_ms.0);
+    let Query(choices) = choices?;
+    let (request, timeout_ms) = (choices.request(&body)?, choices.timeout_ms(&service.settings.limits));
+    let Choices { limit, session, .. } = choices;
     let cancel = Cancel::within(&service.shutdown, Duration::from_millis(timeout_ms));
     let mut job = Job { turn: sessions.take(session, &cancel)?, service, request, cancel: cancel.clone() };
     match wants_frames(&headers) {
@@ -78,7 +97,7 @@ pub(super) async fn cancel(
     Extension(sessions): Extension<Arc<Sessions>>,
     choices: Result<Query<Choices>, QueryRejection>,
 ) -> Result<StatusCode, Failure> {
-    sessions.cancel(&choices?.0.session.ok_or_else(|| Failure::bad_request("name the session, as ?session=ID"))?);
+    sessions.cancel(&choices?.0.named_session()?);
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -123,9 +142,9 @@ impl Job {
             }
         });
         let (service, conversation) = (&self.service, &mut self.turn.conversation);
-        let find = |script: &_| {
-            service.topology(service.engine.topology_for(script, self.request.topology.as_deref())?.name())
-        };
+        // Nimbus has made the choice.
+        let named = self.request.topology.as_deref().filter(|_| !service.is_behind_nimbus());
+        let find = |script: &_| service.topology(service.engine.topology_for(script, named)?.name());
         let ran = remarks::hearing(say.clone(), || conversation.run(find, &self.request, &self.cancel, &*say));
         let ran = match unwritten.take() {
             Some(error) => Err(unsent(error)),

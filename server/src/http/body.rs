@@ -1,9 +1,14 @@
 //! Reading a request's body within its limits of size and time.
 
+use std::io;
+use std::time::Duration;
+
+use axum::body::Bytes;
 use axum::http::StatusCode;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use tokio::time::{Instant, timeout_at};
+use tokio::runtime::Handle;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Failure;
 use crate::Limits;
@@ -35,5 +40,32 @@ pub(super) async fn read(
         }
         reserve(piece.len())?;
         bytes.extend_from_slice(&piece);
+    }
+}
+
+/// A body too large for memory, which a blocking thread reads as it comes.
+pub(crate) struct Upload {
+    body: axum::body::Body,
+    piece: Bytes,
+    patience: Duration,
+    runtime: Handle,
+}
+
+impl Upload {
+    pub fn new(body: axum::body::Body, limits: &Limits) -> Self {
+        Self { body, piece: Bytes::new(), patience: limits.read_timeout_ms.duration(), runtime: Handle::current() }
+    }
+}
+
+impl io::Read for Upload {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.piece.is_empty() {
+            let next = self.runtime.block_on(async { timeout(self.patience, self.body.frame()).await })?;
+            let Some(frame) = next else { return Ok(0) };
+            self.piece = frame.map_err(io::Error::other)?.into_data().unwrap_or_default();
+        }
+        let piece = self.piece.split_to(buffer.len().min(self.piece.len()));
+        buffer[..piece.len()].copy_from_slice(&piece);
+        Ok(piece.len())
     }
 }

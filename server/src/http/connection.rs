@@ -28,10 +28,10 @@ const TLS_HANDSHAKE: u8 = 22;
 
 pub(super) async fn serve(stream: TcpStream, admission: Admission, site: Arc<Site>) {
     let (Ok(peer), Ok(local)) = (stream.peer_addr(), stream.local_addr()) else { return };
-    let (service, limits) = (&site.service, &site.service.settings.limits);
-    let way = Way::new(&service.settings, site.is_loopback, local.ip(), peer.ip());
-    let stream = match &service.tls {
-        None => Either::Left(Watched::new(stream, service)),
+    let (front, limits) = (site.front(), &site.front().settings.limits);
+    let way = Way::new(&front.settings, site.is_loopback, local.ip(), peer.ip());
+    let stream = match &front.tls {
+        None => Either::Left(Watched::new(stream, front)),
         Some(config) => {
             let handshake = async {
                 let mut first = [0];
@@ -40,7 +40,7 @@ pub(super) async fn serve(stream: TcpStream, admission: Admission, site: Arc<Sit
                     net::close(stream, &Failure::bad_request("this port speaks TLS: use https://").to_bytes()).await;
                     return None;
                 }
-                TlsAcceptor::from(config.clone()).accept(Watched::new(stream, service)).await.ok()
+                TlsAcceptor::from(config.clone()).accept(Watched::new(stream, front)).await.ok()
             };
             let Ok(Some(stream)) = timeout(limits.read_timeout_ms.duration(), handshake).await else { return };
             Either::Right(Box::new(stream))
@@ -51,13 +51,13 @@ pub(super) async fn serve(stream: TcpStream, admission: Admission, site: Arc<Sit
         return net::close(stream, &busy.to_bytes()).await;
     }
 
-    converse(Watched::new(stream, service), way, &site).await
+    converse(Watched::new(stream, front), way, &site).await
 }
 
 /// hyper has one timeout for idling and for a slow head, and says nothing when it passes. So it is given half of the
 /// time, and started again unless the same head was already under way at its start.
 async fn converse(mut stream: Watched<impl AsyncRead + AsyncWrite + Unpin + Send>, way: Way, site: &Site) {
-    let (limits, shutdown) = (&site.service.settings.limits, site.service.shutdown.child_token());
+    let (limits, shutdown) = (&site.front().settings.limits, site.front().shutdown.child_token());
     let (mut last_used, mut idle_max) = (Instant::now(), limits.read_timeout_ms.duration());
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(idle_max / 2).max_buf_size(HEAD_BYTES_MAX).writev(false);

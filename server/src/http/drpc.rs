@@ -9,10 +9,11 @@ use percent_encoding::percent_decode_str;
 
 use super::{DRPC, Failure, body, json_response, not_allowed};
 use crate::call::call;
-use crate::{Service, control};
+use crate::nimbus::Passed;
+use crate::{Backend, control};
 
-pub(super) async fn answer(service: &Service, request: Request<Incoming>) -> Result<Response, Failure> {
-    let ((head, body), limits) = (request.into_parts(), &service.settings.limits);
+pub(super) async fn answer(backend: &Backend, request: Request<Incoming>) -> Result<Response, Failure> {
+    let ((head, body), limits) = (request.into_parts(), &backend.front().settings.limits);
     if !matches!(head.method, Method::GET | Method::POST | Method::HEAD) {
         return Err(not_allowed(&head.method));
     }
@@ -22,6 +23,12 @@ pub(super) async fn answer(service: &Service, request: Request<Incoming>) -> Res
     let (function, in_path) = (decoded(function)?, decoded(in_path)?);
     let mut named = head.uri.query().map_or(Ok(Vec::new()), pairs)?;
     let topology = named.iter().position(|(name, _)| name == "topology").map(|position| named.remove(position).1);
+    let service = match backend {
+        Backend::Engine(service) => service,
+        Backend::Cluster(gateway) => {
+            return Box::pin(gateway.call(&function, topology.as_deref(), Passed::of(&head, body.into()))).await;
+        }
+    };
     if control::wants_frames(&head.headers) {
         return Box::pin(control::call(service, function.into(), topology.as_deref(), &body)).await;
     }

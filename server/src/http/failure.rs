@@ -37,7 +37,15 @@ impl Failure {
     }
 
     pub fn shutting_down() -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, "Server Shutting Down")
+        Self::unavailable("Server Shutting Down")
+    }
+
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
+    }
+
+    pub fn bug() -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "the request met a bug in the server")
     }
 
     pub fn kind(&self) -> Kind {
@@ -77,6 +85,15 @@ impl From<Error> for Failure {
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self::new(status, error.to_string())
+    }
+}
+
+impl From<tine_cluster::Error> for Failure {
+    fn from(error: tine_cluster::Error) -> Self {
+        match error {
+            tine_cluster::Error::Outage(cause) => Self::unavailable(cause),
+            tine_cluster::Error::Refused(cause) => Self::bad_request(cause),
+        }
     }
 }
 

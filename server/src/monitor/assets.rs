@@ -60,7 +60,7 @@ pub(crate) fn sign_in_page() -> Response {
     ([(header::CONTENT_SECURITY_POLICY, policy)], Html(page)).into_response()
 }
 
-pub(super) async fn file(Path(name): Path<String>) -> Result<Response, Failure> {
+pub(crate) async fn file(Path(name): Path<String>) -> Result<Response, Failure> {
     let missing = || Failure::new(StatusCode::NOT_FOUND, "the UI has no such file");
     let (_, text) = FILES.iter().find(|(known, _)| *known == name).ok_or_else(missing)?;
     let kind = if name.ends_with(".css") { "text/css; charset=utf-8" } else { "text/javascript; charset=utf-8" };

@@ -13,7 +13,7 @@ use super::window::in_words;
 use crate::Service;
 use crate::http::blocking;
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// How far back the list of topologies gives their throughput.
 const RECENT_MS: i64 = 60_000;
 
@@ -26,34 +26,43 @@ fn unkilled(service: &Arc<Service>) -> Vec<Reading> {
     Reading::all(service).into_iter().filter(|reading| !matches!(reading.report.status, Status::Killed)).collect()
 }
 
-/// A slot is a core. Workers may outnumber the cores, and then share them.
-fn slots(readings: &[Reading]) -> Value {
-    let used: usize = readings.iter().map(|reading| reading.report.workers).sum();
-    let total = std::thread::available_parallelism().map_or(1, usize::from).max(used);
+/// Workers may outnumber the cores, and then share them.
+pub(crate) fn slots(cores: usize, used: usize) -> Value {
+    let total = cores.max(used);
     json!({ "slotsTotal": total, "slotsUsed": used, "slotsFree": total - used })
+}
+
+fn own_slots(readings: &[Reading]) -> Value {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    slots(cores, readings.iter().map(|reading| reading.report.workers).sum())
+}
+
+pub(crate) fn totals(supervisors: usize, topologies: usize, tasks: usize) -> Value {
+    json!({
+        "stormVersion": VERSION,
+        "supervisors": supervisors,
+        "topologies": topologies,
+        "executorsTotal": tasks,
+        "tasksTotal": tasks,
+    })
 }
 
 pub(super) async fn summary(State(service): State<Arc<Service>>) -> Answer {
     let readings = blocking(move || Ok(unkilled(&service))).await?;
-    let tasks: usize = readings.iter().map(Reading::tasks).sum();
-    let fields = json!({
-        "stormVersion": VERSION,
-        "supervisors": 1,
-        "topologies": readings.len(),
-        "executorsTotal": tasks,
-        "tasksTotal": tasks,
-    });
-    Ok(Json(merge([fields, slots(&readings)])))
+    Ok(Json(merge([totals(1, readings.len(), readings.iter().map(Reading::tasks).sum()), own_slots(&readings)])))
+}
+
+pub(crate) fn nimbus(leads: bool, uptime_seconds: Option<u64>) -> Value {
+    json!({
+        "status": if leads { "Leader" } else { "Not a Leader" },
+        "version": VERSION,
+        "nimbusUpTime": uptime_seconds.map(in_words),
+        "nimbusUpTimeSeconds": uptime_seconds,
+    })
 }
 
 pub(super) async fn nimbuses(State(service): State<Arc<Service>>) -> Json<Value> {
-    let seconds = service.started.elapsed().as_secs();
-    let fields = json!({
-        "status": "Leader",
-        "version": VERSION,
-        "nimbusUpTime": in_words(seconds),
-        "nimbusUpTimeSeconds": seconds,
-    });
+    let fields = nimbus(true, Some(service.started.elapsed().as_secs()));
     Json(json!({ "nimbuses": [merge([host_and_port(&service), fields])] }))
 }
 
@@ -63,7 +72,7 @@ pub(super) async fn supervisors(State(service): State<Arc<Service>>) -> Answer {
             json!({ "id": service.settings.http, "version": VERSION }),
             host_and_port(&service),
             uptime(service.started.elapsed().as_secs()),
-            slots(&unkilled(&service)),
+            own_slots(&unkilled(&service)),
         ]);
         Ok(Json(json!({ "supervisors": [supervisor] })))
     })

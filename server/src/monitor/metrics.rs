@@ -1,5 +1,6 @@
 //! `/metrics`, in the OpenMetrics text that Prometheus reads.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -15,7 +16,7 @@ use tine_engine::{Component, Report, Status};
 
 use crate::counters::Tally;
 use crate::http::{Failure, blocking};
-use crate::{Protocol, Service};
+use crate::{Front, Protocol, Service};
 
 /// Its name, type and help, and how to read it from a subject that has it.
 type Metric<Subject> = (&'static str, MetricType, &'static str, fn(&Subject) -> Option<f64>);
@@ -64,7 +65,15 @@ const OF_PROTOCOLS: &[Metric<Tally>] = &[
     ("requests", Counter, "Requests answered", |it| number(load(&it.requests))),
     ("request_errors", Counter, "Requests that failed or were refused", |it| number(load(&it.errors))),
     ("request_seconds", Counter, "Time spent on requests", |it| seconds(load(&it.busy_ns))),
-    ("connections", Gauge, "Open connections", |it| number(load(&it.connections))),
+];
+
+const OF_LISTENERS: &[Metric<Tally>] =
+    &[("connections", Gauge, "Open connections", |it| number(load(&it.connections)))];
+
+/// What Nimbus says of a topology whose coordinator does not answer, given whether it is killed.
+const OF_SILENT_TOPOLOGIES: &[Metric<bool>] = &[
+    (OF_TOPOLOGIES[0].0, Gauge, OF_TOPOLOGIES[0].2, |is_killed| number(!is_killed)),
+    (OF_TOPOLOGIES[1].0, Gauge, OF_TOPOLOGIES[1].2, |is_killed| number(!is_killed)),
 ];
 
 fn encode<Subject>(
@@ -85,46 +94,85 @@ fn encode<Subject>(
     Ok(())
 }
 
-struct Scrape(Arc<Service>);
+struct Scrape<F>(F);
 
-impl fmt::Debug for Scrape {
+impl<F> fmt::Debug for Scrape<F> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str("Scrape")
     }
 }
 
-impl Collector for Scrape {
+impl<F: Fn(&mut DescriptorEncoder) -> fmt::Result + Send + Sync + 'static> Collector for Scrape<F> {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let Self(service) = self;
-        let topologies = service.engine.topologies();
-        let all: Vec<_> = topologies.iter().map(|one| (one.report(), service.restarts(one.name()).count)).collect();
-        let (mut reports, mut restarts, mut components) = (Vec::new(), Vec::new(), Vec::new());
-        for (report, restart_count) in &all {
-            let topology = ("topology", report.name.as_str());
-            reports.push((vec![topology], report));
-            restarts.push((vec![topology], restart_count));
-            for component in &report.components {
-                let kind = if component.is_spout { "spout" } else { "bolt" };
-                let labels = vec![topology, ("component", &component.id), ("owner", &component.owner), ("kind", kind)];
-                components.push((labels, component));
-            }
-        }
-        let protocols = Protocol::ALL.map(|one| (vec![("protocol", one.name())], service.counters.of(one)));
-        encode(&mut encoder, OF_TOPOLOGIES, &reports)?;
-        encode(&mut encoder, OF_RESTARTS, &restarts)?;
-        encode(&mut encoder, OF_COMPONENTS, &components)?;
-        encode(&mut encoder, OF_PROTOCOLS, &protocols)
+        self.0(&mut encoder)
     }
 }
 
+fn text_of(write: impl Fn(&mut DescriptorEncoder) -> fmt::Result + Send + Sync + 'static) -> Result<String, Failure> {
+    let (mut registry, mut body) = (Registry::with_prefix("tine"), String::new());
+    registry.register_collector(Box::new(Scrape(write)));
+    let failed = |_| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "the metrics cannot be written");
+    text::encode(&mut body, &registry).map_err(failed).map(|()| body)
+}
+
+fn answer(text: String) -> Response {
+    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response()
+}
+
+fn encode_front(encoder: &mut DescriptorEncoder, front: &Front) -> fmt::Result {
+    let protocols = Protocol::ALL.map(|one| (vec![("protocol", one.name())], front.counters.of(one)));
+    encode(encoder, OF_PROTOCOLS, &protocols)?;
+    encode(encoder, OF_LISTENERS, &protocols)
+}
+
+fn encode_service(encoder: &mut DescriptorEncoder, service: &Service) -> fmt::Result {
+    let topologies = service.engine.topologies();
+    let all: Vec<_> = topologies.iter().map(|one| (one.report(), service.restarts(one.name()).count)).collect();
+    let (mut reports, mut restarts, mut components, mut sessions) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for (report, restart_count) in &all {
+        let topology = ("topology", report.name.as_str());
+        reports.push((vec![topology], report));
+        restarts.push((vec![topology], restart_count));
+        sessions
+            .push((vec![("protocol", Protocol::Postgres.name()), topology], service.counters.of(Protocol::Postgres)));
+        for component in &report.components {
+            let kind = if component.is_spout { "spout" } else { "bolt" };
+            let labels = vec![topology, ("component", &component.id), ("owner", &component.owner), ("kind", kind)];
+            components.push((labels, component));
+        }
+    }
+    encode(encoder, OF_TOPOLOGIES, &reports)?;
+    encode(encoder, OF_RESTARTS, &restarts)?;
+    encode(encoder, OF_COMPONENTS, &components)?;
+    // Nimbus counts everything else itself, but does not look into a Postgres session.
+    if service.is_behind_nimbus() { encode(encoder, OF_PROTOCOLS, &sessions) } else { encode_front(encoder, service) }
+}
+
 pub(super) async fn scrape(State(service): State<Arc<Service>>) -> Result<Response, Failure> {
-    blocking(move || {
-        let (mut registry, mut body) = (Registry::with_prefix("tine"), String::new());
-        registry.register_collector(Box::new(Scrape(service)));
-        let failed = |_| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "the metrics cannot be written");
-        text::encode(&mut body, &registry).map_err(failed)?;
-        let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-        Ok(([(header::CONTENT_TYPE, kind)], body).into_response())
-    })
-    .await
+    blocking(move || text_of(move |encoder| encode_service(encoder, &service)).map(answer)).await
+}
+
+/// Nimbus's own metrics, with the `texts` of the coordinators. `silent` has each other topology, and if it is killed.
+pub(crate) fn scrape_cluster(
+    front: Arc<Front>,
+    silent: Vec<(String, bool)>,
+    texts: impl Iterator<Item = String>,
+) -> Result<Response, Failure> {
+    let own = text_of(move |encoder| {
+        let silent: Vec<_> = silent.iter().map(|(name, is_killed)| (vec![("topology", &**name)], is_killed)).collect();
+        encode(encoder, OF_SILENT_TOPOLOGIES, &silent)?;
+        encode_front(encoder, &front)
+    })?;
+    // Each family may be described only once, and its series must stand together.
+    let mut families: BTreeMap<String, String> = BTreeMap::new();
+    for text in texts.chain([own]) {
+        let text = format!("\n{}", text.trim_end().trim_end_matches("# EOF").trim_end());
+        for family in text.split("\n# HELP ").skip(1) {
+            let (description, series): (Vec<_>, Vec<_>) = family.lines().enumerate().partition(|(at, _)| *at < 2);
+            let joined = |lines: Vec<(_, &str)>| lines.iter().map(|(_, line)| format!("{line}\n")).collect::<String>();
+            *families.entry(joined(description)).or_default() += &joined(series);
+        }
+    }
+    let families = families.iter().map(|(description, series)| format!("# HELP {description}{series}"));
+    Ok(answer(families.chain(["# EOF\n".into()]).collect()))
 }

@@ -12,13 +12,14 @@ mod window;
 use axum::routing::get;
 
 use crate::http::Routes;
-pub(crate) use assets::sign_in_page;
+pub(crate) use assets::{file, sign_in_page};
+pub(crate) use cluster::{VERSION, nimbus, slots, totals};
 pub(crate) use history::{Histories, keep_history};
+pub(crate) use metrics::scrape_cluster;
+pub(crate) use reading::{merge, uptime};
 
 pub(crate) fn routes() -> Routes {
     vec![
-        ("/", get(async || sign_in_page())),
-        ("/ui/{file}", get(assets::file)),
         ("/metrics", get(metrics::scrape)),
         ("/api/v1/cluster/summary", get(cluster::summary)),
         ("/api/v1/nimbus/summary", get(cluster::nimbuses)),

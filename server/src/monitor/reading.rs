@@ -115,12 +115,12 @@ pub(super) fn route(describe: fn(&Reading, Window) -> Value) -> MethodRouter<Arc
 }
 
 /// One object with the fields of all.
-pub(super) fn merge(objects: impl IntoIterator<Item = Value>) -> Value {
+pub(crate) fn merge(objects: impl IntoIterator<Item = Value>) -> Value {
     let fields = |object| if let Value::Object(fields) = object { fields } else { Default::default() };
     Value::Object(objects.into_iter().flat_map(fields).collect())
 }
 
-pub(super) fn uptime(seconds: u64) -> Value {
+pub(crate) fn uptime(seconds: u64) -> Value {
     json!({ "uptime": in_words(seconds), "uptimeSeconds": seconds })
 }
 

@@ -12,6 +12,7 @@ mod execute;
 mod extended;
 mod interrupts;
 mod problem;
+mod relay;
 mod settings;
 mod simple;
 mod startup;
@@ -24,15 +25,16 @@ mod words;
 use std::sync::Arc;
 
 use crate::net::Arrivals;
-use crate::{Level, Protocol, Service, net};
+use crate::{Backend, Level, Protocol, net};
 use startup::Door;
 
-pub(crate) async fn serve(arrivals: Arrivals, service: Arc<Service>) {
-    match Door::new(service.clone()).map(Arc::new) {
+pub(crate) async fn serve(arrivals: Arrivals, backend: Backend) {
+    let front = backend.front();
+    match Door::new(backend.clone()).map(Arc::new) {
         Ok(door) => {
             let converse = |stream, admission| door.clone().converse(stream, admission);
-            net::accept(arrivals, &service.front, Protocol::Postgres, converse).await
+            net::accept(arrivals, front, Protocol::Postgres, converse).await
         }
-        Err(error) => service.logs.write(None, Level::Error, &format!("cannot serve the Postgres protocol: {error}")),
+        Err(error) => front.logs.write(None, Level::Error, &format!("cannot serve the Postgres protocol: {error}")),
     }
 }

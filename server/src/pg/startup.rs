@@ -8,10 +8,10 @@ use pgwire::api::auth::sasl::scram::{SCRAM_ITERATIONS, ScramAuth, gen_salted_pas
 use pgwire::api::auth::{AuthSource, LoginInfo, Password, protocol_negotiation, save_startup_parameters_to_metadata};
 use pgwire::api::{ClientInfo, PgWireConnectionState};
 use pgwire::error::{PgWireError, PgWireResult};
+use pgwire::messages::startup::Startup;
 use pgwire::messages::{PgWireBackendMessage, PgWireFrontendMessage};
 use pgwire::tokio::TlsAcceptor;
 use pgwire::tokio::server::{MaybeTls, PgWireMessageServerCodec, negotiate_tls};
-use tine_engine::Topology;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::codec::Framed;
@@ -19,12 +19,13 @@ use tokio_util::codec::Framed;
 use super::connection::Connection;
 use super::interrupts::{Cancellers, Interrupts};
 use super::problem::{Problem, Result};
+use super::relay;
 use super::settings::Settings;
 use super::wire::Wire;
-use crate::Service;
 use crate::net::Admission;
+use crate::{Backend, Front, Service};
 
-type Socket = Framed<MaybeTls, PgWireMessageServerCodec<()>>;
+pub(super) type Socket = Framed<MaybeTls, PgWireMessageServerCodec<()>>;
 
 /// The admin token, salted. It is the password of any user name.
 struct Salted(Password);
@@ -43,7 +44,7 @@ impl AuthSource for Salted {
 }
 
 pub(super) struct Door {
-    service: Arc<Service>,
+    backend: Backend,
     tls: Option<TlsAcceptor>,
     /// `None` behind Nimbus.
     scram: Option<ScramAuth>,
@@ -51,47 +52,61 @@ pub(super) struct Door {
 }
 
 impl Door {
-    pub fn new(service: Arc<Service>) -> PgWireResult<Self> {
-        let scram = service.tokens.as_ref().map(|tokens| scram(tokens.admin(), &service.settings)).transpose()?;
-        let tls = service.tls.as_deref().cloned().map(|mut config| {
+    pub fn new(backend: Backend) -> PgWireResult<Self> {
+        let front = backend.front();
+        let scram = front.tokens.as_ref().map(|tokens| scram(tokens.admin(), &front.settings)).transpose()?;
+        let tls = front.tls.as_deref().cloned().map(|mut config| {
             config.alpn_protocols = vec![b"postgresql".into()];
             TlsAcceptor::from(Arc::new(config))
         });
-        Ok(Self { service, tls, scram, cancellers: Cancellers::default() })
+        Ok(Self { backend, tls, scram, cancellers: Cancellers::default() })
     }
 
     pub async fn converse(self: Arc<Self>, stream: TcpStream, admission: Admission) {
-        let deadline = Instant::now() + self.service.settings.limits.read_timeout_ms.duration();
+        let front = self.backend.front();
+        let deadline = Instant::now() + front.settings.limits.read_timeout_ms.duration();
         let Ok(Ok(Some(mut socket))) = timeout_at(deadline, negotiate_tls(stream, self.tls.clone())).await else {
             return;
         };
         let stalled = |_| Err(Problem::new("08006", "the start-up did not finish in time"));
         let admitted = timeout_at(deadline, self.admit(&mut socket, admission)).await.unwrap_or_else(stalled);
-        let (version, parts) = (socket.protocol_version(), socket.into_parts());
-        let wire = Wire::new(parts.io, parts.read_buf, version, &self.service);
-        match admitted {
-            Ok(Some((topology, settings, interrupts))) => {
-                Connection::new(self.service.clone(), wire, topology, settings, interrupts).run().await
-            }
-            ended => wire.close(ended.err()).await,
+        match (admitted, &self.backend) {
+            (Ok(Some(startup)), Backend::Engine(service)) => self.attend(service, socket, &startup).await,
+            (Ok(Some(startup)), Backend::Cluster(gateway)) => relay::relay(gateway, socket, startup).await,
+            (ended, _) => refuse(socket, ended.err(), front).await,
         }
     }
 
+    async fn attend(&self, service: &Arc<Service>, socket: Socket, startup: &Startup) {
+        let open = || {
+            let topology = service.topology(database(startup)).map_err(no_database)?;
+            let settings = Settings::new(given(startup, "user").unwrap_or_default(), &startup.parameters)?;
+            Ok((topology, settings, Interrupts::new(&self.cancellers)?))
+        };
+        let (topology, settings, interrupts) = match open() {
+            Ok(opened) => opened,
+            Err(problem) => return refuse(socket, Some(problem), service).await,
+        };
+        let mut wire = wire(socket, service);
+        let limit = given(startup, relay::MESSAGE_BYTES_MAX).filter(|_| service.is_behind_nimbus());
+        wire.message_bytes_max = limit.and_then(|limit| limit.parse().ok()).unwrap_or(wire.message_bytes_max);
+        Connection::new(service.clone(), wire, topology, settings, interrupts).run().await
+    }
+
     /// None if the connection only brought a cancel request.
-    async fn admit(
-        &self,
-        socket: &mut Socket,
-        admission: Admission,
-    ) -> Result<Option<(Arc<Topology>, Settings, Interrupts)>> {
+    async fn admit(&self, socket: &mut Socket, admission: Admission) -> Result<Option<Startup>> {
         let startup = match receive(socket).await? {
             PgWireFrontendMessage::Startup(startup) => startup,
             PgWireFrontendMessage::CancelRequest(request) => {
-                self.cancellers.cancel(&request);
+                match &self.backend {
+                    Backend::Engine(_) => self.cancellers.cancel(&request),
+                    Backend::Cluster(gateway) => relay::cancel(gateway, &request).await,
+                }
                 return Ok(None);
             }
             _ => return Err(Problem::violation("expected a start-up message")),
         };
-        let settings = &self.service.settings;
+        let settings = &self.backend.front().settings;
         if admission == Admission::Refused {
             let most = settings.limits.connections_max;
             return Err(Problem::new("53300", format!("too many clients: {most} are connected (connections_max)")));
@@ -104,14 +119,8 @@ impl Door {
         }
         protocol_negotiation(socket, &startup).await?;
         save_startup_parameters_to_metadata(socket, &startup);
-        let given = |name| startup.parameters.get(name).filter(|value| !value.is_empty());
-        let user = given("user").ok_or(PgWireError::UserNameRequired)?;
-        self.authenticate(socket, user).await?;
-        let topology = self.service.topology(given("database").unwrap_or(user)).map_err(|error| {
-            let (message, hint, _) = error.parts();
-            Problem::new("3D000", message).hint(hint.unwrap_or_else(|| "the database is a topology's name".into()))
-        })?;
-        Ok(Some((topology, Settings::new(user, &startup.parameters)?, Interrupts::new(&self.cancellers)?)))
+        self.authenticate(socket, given(&startup, "user").ok_or(PgWireError::UserNameRequired)?).await?;
+        Ok(Some(startup))
     }
 
     async fn authenticate(&self, socket: &mut Socket, user: &str) -> Result<()> {
@@ -139,6 +148,28 @@ impl Door {
             state = mechanism.next(socket, answer).await;
         }
     }
+}
+
+fn given<'a>(startup: &'a Startup, name: &str) -> Option<&'a str> {
+    startup.parameters.get(name).map(String::as_str).filter(|value| !value.is_empty())
+}
+
+pub(super) fn database(startup: &Startup) -> &str {
+    given(startup, "database").or(given(startup, "user")).unwrap_or_default()
+}
+
+pub(super) fn no_database(error: tine_engine::Error) -> Problem {
+    let (message, hint, _) = error.parts();
+    Problem::new("3D000", message).hint(hint.unwrap_or_else(|| "the database is a topology's name".into()))
+}
+
+fn wire(socket: Socket, front: &Front) -> Wire {
+    let (version, parts) = (socket.protocol_version(), socket.into_parts());
+    Wire::new(parts.io, parts.read_buf, version, front)
+}
+
+pub(super) async fn refuse(socket: Socket, reason: Option<Problem>, front: &Front) {
+    wire(socket, front).close(reason).await
 }
 
 fn scram(token: &str, settings: &crate::Settings) -> PgWireResult<ScramAuth> {

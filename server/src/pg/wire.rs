@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::problem::{Problem, Result};
 use super::values::framed;
-use crate::Service;
+use crate::Front;
 use crate::net::{self, Watched};
 
 /// Output beyond this is sent before more is made, which is the backpressure on a large result.
@@ -26,18 +26,18 @@ pub(super) struct Wire {
     unwanted_bytes: usize,
     output: BytesMut,
     context: DecodeContext,
-    message_bytes_max: usize,
+    pub message_bytes_max: usize,
     patience: Duration,
 }
 
 impl Wire {
     /// Takes over from the start-up, with what that had read and not yet used.
-    pub fn new(stream: MaybeTls, input: BytesMut, version: ProtocolVersion, service: &Service) -> Self {
+    pub fn new(stream: MaybeTls, input: BytesMut, version: ProtocolVersion, front: &Front) -> Self {
         let mut context = DecodeContext::new(version);
         (context.awaiting_frontend_ssl, context.awaiting_frontend_startup) = (false, false);
-        let limits = service.settings.limits;
+        let limits = front.settings.limits;
         Self {
-            stream: Watched::new(stream, service),
+            stream: Watched::new(stream, front),
             input,
             kind: 0,
             unwanted_bytes: 0,
