@@ -3,6 +3,7 @@
 import { actionButtons } from "./actions.js";
 import { fetchJson } from "./api.js";
 import { sparkline } from "./chart.js";
+import { clusterPanels } from "./cluster.js";
 import { html, patch } from "./dom.js";
 import { bytes, duration, exact, lag, NONE, rate } from "./format.js";
 import { poll } from "./live.js";
@@ -49,13 +50,14 @@ function welcome() {
 
 /** @param {AbortSignal} signal */
 export function topologiesPage(signal) {
-  const [failures, panel] = [html("div"), html("section", { class: "panel" })];
+  const [failures, cluster, panel] = [html("div"), html("div"), html("section", { class: "panel" })];
   const staleness = poll(signal, async () => {
     /** @type {{ topologies: ListedTopology[] }} */
     const { topologies } = await fetchJson("api/v1/topology/summary", { signal });
     const isUnused = topologies.every(({ name, tasksTotal }) => name === "tine" && tasksTotal === 0);
     patch(panel, list(topologies), isUnused && welcome());
     patch(failures, ...topologies.flatMap(problems));
+    patch(cluster, ...(await clusterPanels(topologies, signal)));
   });
-  return [html("h1", {}, "Topologies"), staleness, panel, failures];
+  return [html("h1", {}, "Topologies"), staleness, panel, failures, cluster];
 }

@@ -24,6 +24,19 @@ interface Summary extends Gauges {
   troubles: { component: string; error: string }[];
   restarts: number;
   nextRestartSeconds: number | null;
+  /** Only on a cluster. */
+  workers?: { index: number; supervisorId: string }[];
+}
+
+interface Supervisor {
+  id: string;
+  host: string;
+  slotsTotal: number;
+}
+
+interface Nimbus {
+  url: string;
+  status: string;
 }
 
 interface ListedTopology extends Summary {

@@ -55,6 +55,11 @@ impl Upload {
     pub fn new(body: axum::body::Body, limits: &Limits) -> Self {
         Self { body, piece: Bytes::new(), patience: limits.read_timeout_ms.duration(), runtime: Handle::current() }
     }
+
+    /// A client that is still sending would not hear why it is refused.
+    pub fn discard_rest(&mut self) {
+        _ = io::copy(self, &mut io::sink());
+    }
 }
 
 impl io::Read for Upload {

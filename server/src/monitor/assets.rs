@@ -22,6 +22,7 @@ const FILES: &[(&str, &str)] = files![
     "call-form.js",
     "changes.js",
     "chart.js",
+    "cluster.js",
     "components.js",
     "console.js",
     "dom.js",

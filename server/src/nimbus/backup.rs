@@ -23,7 +23,8 @@ pub(super) async fn write(
 pub(super) async fn restore(State(gateway): State<Arc<Gateway>>, body: Body) -> Result<Json<Value>, Failure> {
     let (mut input, cluster) =
         (BufReader::new(Upload::new(body, &gateway.front.settings.limits)), gateway.cluster.clone());
-    let names = blocking(move || Ok(cluster.restore(&mut input)?)).await?;
+    let names =
+        blocking(move || Ok(cluster.restore(&mut input).inspect_err(|_| input.get_mut().discard_rest())?)).await?;
     gateway.await_echo(|map| names.iter().all(|name| map.topologies.contains_key(name))).await;
     Ok(Json(json!({ "topologies": names })))
 }

@@ -73,7 +73,7 @@ pub(super) async fn submit(State(gateway): State<Arc<Gateway>>, Path(id): Path<S
             }
             Ok(())
         });
-        checked.map(|()| (manifest, input))
+        checked.inspect_err(|_| input.get_mut().discard_rest()).map(|()| (manifest, input))
     })
     .await?;
     Command::run(gateway, id, async move |command| {

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+# The executable that a test submits to a cluster.
+cargo build --locked --workspace --example cluster_words
