@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from tinebench.bench import Bench
 from tinebench.suites import (
+    cluster,
     flat,
     kafka,
     lookup,
@@ -33,4 +34,5 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "storm": storm.run,
     "kafka": kafka.run,
     "postgres": postgres.run,
+    "cluster": cluster.run,
 }

@@ -19,14 +19,14 @@ def run(bench: Bench) -> None:
     if not spellings:
         return
     words = bench.scaled(WORDS)
-    tines = example.measure(bench, spellings, text.words(words), _duckdb_script(words), [ANSWER])
-    duckdb = bench.duckdb("wordcount", _duckdb_script(words))
+    tines = example.measure(bench, spellings, text.words(words), duckdb_script(words), [ANSWER])
+    duckdb = bench.duckdb("wordcount", duckdb_script(words))
     flink_run = bench.flink("wordcount", lambda: _flink_job(words), by_default=False)
     cases = [Case(name, tine, duckdb, flink_run) for name, tine in tines.items()]
     comparison.show(f"Word count, {words:,} words", cases, TARGETS)
 
 
-def _duckdb_script(words: int) -> str:
+def duckdb_script(words: int) -> str:
     lines = (
         f"read_csv({sql.literal(text.words(words))}, columns = {{line: 'TEXT'}}, "
         "header = false, auto_detect = false, quote = '', escape = '')"
@@ -47,7 +47,7 @@ def _flink_script(words: int) -> str:
 
 def _flink_job(words: int) -> flink.Job:
     def check(rows: Path) -> None:
-        with answers.oracle(_duckdb_script(SAMPLE_WORDS)) as oracle:
+        with answers.oracle(duckdb_script(SAMPLE_WORDS)) as oracle:
             oracle.check("Flink", ANSWER, rows)
 
     return flink.Job(_flink_script(words), _flink_script(0), _flink_script(SAMPLE_WORDS), check)
