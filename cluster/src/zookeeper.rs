@@ -220,8 +220,11 @@ impl Shared {
             let event = watcher.changed().await;
             let outcome = match (event.event_type, event.session_state) {
                 (EventType::Session, state) if state.is_terminated() => return zk::Error::SessionExpired,
-                // Changes that were made in between are not told.
-                (EventType::Session, zk::SessionState::SyncConnected) => self.survey(client).await,
+                // Changes that were made in between are not told, and the client does not set a persistent watch again.
+                (EventType::Session, zk::SessionState::SyncConnected) => {
+                    let renewed = client.watch(RECORDS, AddWatchMode::PersistentRecursive).await;
+                    renewed.map(|renewed| watcher = renewed).and(self.survey(client).await)
+                }
                 (EventType::Session, _) => Err(zk::Error::ConnectionLoss),
                 _ => self.refresh(client, event.path.strip_prefix(RECORDS).unwrap_or_default()).await,
             };

@@ -115,72 +115,27 @@ impl Engine {
 
     /// The topology named, or else the only one that has this DRPC function.
     pub fn topology_of_function(&self, function: &str, named: Option<&str>) -> Result<Arc<Topology>> {
-        self.topology_of(Kind::Drpc, "function", function, named)
+        self.topology_of(Kind::Drpc, function, named)
     }
 
     /// The topology named, or else the only one that has this table, source or view.
     pub fn topology_of_relation(&self, relation: &str, named: Option<&str>) -> Result<Arc<Topology>> {
-        self.topology_of(Kind::Table, "table", relation, named)
+        self.topology_of(Kind::Table, relation, named)
     }
 
-    fn topology_of(&self, kind: Kind, noun: &str, name: &str, named: Option<&str>) -> Result<Arc<Topology>> {
-        if let Some(named) = named {
-            return self.existing(named);
-        }
-        let topologies = self.topologies.read();
-        let all = || topologies.values().filter(|topology| topology.has(kind, name));
-        let mut every = all();
-        if let (Some(only), None) = (every.next(), every.next()) {
-            return Ok(only.clone());
-        }
-        let has_living = all().any(|topology| topology.status() != Status::Killed);
-        let mut having = all().filter(|topology| !has_living || topology.status() != Status::Killed);
-        match (having.next(), having.next()) {
-            (Some(only), None) => Ok(only.clone()),
-            (Some(first), Some(second)) => {
-                Err(ambiguous(&format!("{noun} \"{name}\""), [first, second].into_iter().chain(having)))
-            }
-            (None, _) => {
-                let known: Vec<String> = topologies.values().flat_map(|topology| topology.names(kind)).collect();
-                Err(Error::NotFound(tine_planner::Error::unknown(noun, name, known.iter().map(String::as_str))))
-            }
+    fn topology_of(&self, kind: Kind, name: &str, named: Option<&str>) -> Result<Arc<Topology>> {
+        match named {
+            Some(named) => self.existing(named),
+            None => crate::owner_of(kind, name, self.topologies.read().values()).cloned(),
         }
     }
 
-    /// The topology named, or else the only one in which the script's names all mean something. Empty and killed ones
-    /// count last, and definitions that need no other topology go to the interactive one.
+    /// The topology named, or else the script's [`home`](Script::home).
     pub fn topology_for(&self, script: &Script, named: Option<&str>) -> Result<Arc<Topology>> {
         let topologies = self.topologies();
-        match (named, topologies.as_slice()) {
-            (Some(name), _) if name != Self::INTERACTIVE => return self.existing(name),
-            (None, [only]) => return Ok(only.clone()),
-            (Some(_), _) | (None, []) => return self.topology(Self::INTERACTIVE),
-            _ => {}
-        }
-        let in_use =
-            |topology: &&Arc<Topology>| topology.status() != Status::Killed && !topology.definitions().is_empty();
-        let used: Vec<_> = topologies.iter().filter(in_use).collect();
-        match used.as_slice() {
-            _ if script.names_nothing() => return self.topology(Self::INTERACTIVE),
-            [only] if !script.defines() => return Ok(Arc::clone(only)),
-            _ => {}
-        }
-        let (mut fitting, mut errors) = (Vec::new(), Vec::new());
-        for topology in &topologies {
-            topology.fits(script).map_or_else(|error| errors.push(error), |()| fitting.push(topology));
-        }
-        if script.defines() && fitting.iter().any(|topology| topology.name() == Self::INTERACTIVE) {
-            return self.topology(Self::INTERACTIVE);
-        }
-        if fitting.iter().any(in_use) {
-            fitting.retain(in_use);
-        }
-        // The error that is not about a missing table comes from the topology that was meant, as does a suggestion.
-        let distance = |text: String| (text.contains("unknown table"), !text.contains("did you mean"));
-        match fitting.as_slice() {
-            [only] => Ok(Arc::clone(only)),
-            [] => Err(errors.into_iter().min_by_key(|error| distance(error.to_string())).unwrap_or(Error::Interrupted)),
-            several => Err(ambiguous("what this names", several.iter().copied())),
+        match named.map_or_else(|| script.home(&topologies), Ok)? {
+            Self::INTERACTIVE => self.topology(Self::INTERACTIVE),
+            name => self.existing(name),
         }
     }
 
@@ -239,12 +194,4 @@ impl Engine {
     pub fn stop(&self) -> Result<()> {
         self.topologies().iter().map(|topology| topology.stop()).fold(Ok(()), Result::and)
     }
-}
-
-fn ambiguous<'a>(what: &str, topologies: impl Iterator<Item = &'a Arc<Topology>>) -> Error {
-    let names: Vec<&str> = topologies.map(|topology| topology.name()).collect();
-    Error::Failed(format!(
-        "{what} is in several topologies: {}; choose one with --topology, or ?topology= over HTTP",
-        names.join(", ")
-    ))
 }

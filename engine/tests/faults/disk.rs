@@ -154,7 +154,7 @@ impl Disk for FaultyDisk {
 
     fn create(&self, id: u64) -> Result<Arc<dyn RunFile>> {
         self.checked(|platter| assert!(platter.files.insert(id, Arc::default()).is_none(), "run {id} exists"))?;
-        self.open(id)
+        self.open(id, Extent { len: 0, hashes: 0..=u64::MAX })
     }
 
     fn open(&self, id: u64, _: Extent) -> Result<Arc<dyn RunFile>> {

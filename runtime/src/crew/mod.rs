@@ -46,10 +46,12 @@ pub struct Crew {
     address: SocketAddr,
     hands: Vec<OnceLock<Arc<Member>>>,
     /// What the hands say of the running dataflow. The links' readers must never wait for an executor.
-    reports: (Sender<(usize, Report)>, Receiver<(usize, Report)>),
+    reports: (Sender<Reported>, Receiver<Reported>),
     serial: AtomicU64,
 }
 
+/// With the number of its process.
+type Reported = (usize, Report);
 type Answer = Result<Vec<u8>, String>;
 
 struct Member {

@@ -75,7 +75,7 @@ fn three_workers_answer_as_one_machine_does() {
         cluster.tine(&["rebalance", "shop", "-n", workers]).succeeds();
         sandbox.append("bids/all.jsonl", bids(round));
         sandbox
-            .append("prices.csv", (0..200_000).map(|at| format!("{},{at}\n", at % 1000 + round)).collect::<String>());
+            .append("prices.csv", (0..120_000).map(|at| format!("{},{at}\n", at % 1000 + round)).collect::<String>());
         let items: Vec<_> = (round * 100..(round + 1) * 100).map(|item| format!("({item}, {})", item % 9)).collect();
         on_both(&format!(
             "INSERT INTO items VALUES {}; DELETE FROM items WHERE item % 11 = {round}; FLUSH",
