@@ -67,10 +67,14 @@ impl Logs {
     }
 
     pub fn write(&self, topology: Option<&str>, level: Level, text: &str) {
+        self.write_at(chrono::Utc::now().timestamp_micros(), topology, level, text)
+    }
+
+    /// For a line that another process wrote.
+    pub fn write_at(&self, time_us: i64, topology: Option<&str>, level: Level, text: &str) {
         let shown = &text[..text.floor_char_boundary(LINE_BYTES_MAX)];
         let text = if shown.len() < text.len() { format!("{shown}…") } else { text.into() };
         let mut kept = self.kept.lock();
-        let time_us = chrono::Utc::now().timestamp_micros();
         let line = Line { seq: kept.seq + 1, time_us, level, topology: topology.map(Into::into), text };
         kept.remember(line.clone());
         // With the disk full, the lines are still in memory, and the next write tries again.

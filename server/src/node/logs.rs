@@ -10,7 +10,6 @@ use std::time::Duration;
 
 use tine_cluster::{Cluster, Door, Errand, Node, Picture, Secret, Spec};
 
-use super::WriteAt;
 use crate::{Line, Logs};
 
 const ROUND: Duration = Duration::from_millis(200);

@@ -179,13 +179,3 @@ fn claim(state: &Path) -> io::Result<(File, String)> {
         _ => Err(io::Error::other("its file `id` must hold only letters and digits")),
     }
 }
-
-trait WriteAt {
-    fn write_at(&self, time_us: i64, topology: Option<&str>, level: Level, text: &str);
-}
-
-impl WriteAt for Logs {
-    fn write_at(&self, _: i64, topology: Option<&str>, level: Level, text: &str) {
-        self.write(topology, level, text)
-    }
-}

@@ -11,7 +11,6 @@ use parking_lot::Mutex;
 use tine_cluster::{Failing, Launch, Placement, Program};
 
 use super::Site;
-use super::WriteAt;
 use super::folder::Folder;
 use super::output::Output;
 use super::process::{Ending, Process};
@@ -23,6 +22,8 @@ const START_GAP: Duration = Duration::from_millis(250);
 const START_GAP_MAX: Duration = Duration::from_secs(30);
 /// A worker that has lived for so long is forgiven its deaths.
 const STEADY: Duration = Duration::from_secs(60);
+/// A complaint this shortly before a death is likely its cause.
+const LAST_WORDS: Duration = Duration::from_secs(1);
 const OUTAGE_DELAY: Duration = Duration::from_secs(1);
 /// ZooKeeper limits the size of the node's record.
 const ERROR_CHARS_MAX: usize = 300;
@@ -108,8 +109,8 @@ struct Keeper {
     started: Instant,
     /// When the next process may start.
     due: Instant,
-    /// The latest that the process said was amiss, which is likely why it died.
-    last_complaint: Option<String>,
+    /// The latest that the process said was amiss, and when.
+    last_complaint: Option<(String, Instant)>,
 }
 
 impl Keeper {
@@ -219,7 +220,8 @@ impl Keeper {
     }
 
     fn mourn(&mut self, order: &Order, status: ExitStatus) {
-        let complaint = self.last_complaint.take().map_or(String::new(), |text| format!(", after: {text}"));
+        let complaint = self.last_complaint.take().filter(|(_, at)| at.elapsed() < LAST_WORDS);
+        let complaint = complaint.map_or(String::new(), |(text, _)| format!(", after: {text}"));
         self.fail(order, format!("died ({status}){complaint}"))
     }
 
@@ -241,7 +243,7 @@ impl Keeper {
                 self.log_at(line.time_us, line.level, &line.text);
                 // A panic ends with advice on backtraces.
                 if line.level > Level::Info && !line.text.starts_with("note: ") {
-                    self.last_complaint = Some(line.text);
+                    self.last_complaint = Some((line.text, Instant::now()));
                 }
             }
             if !has_ended {

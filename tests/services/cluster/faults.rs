@@ -147,8 +147,12 @@ fn commits_wait_while_zookeeper_is_away() {
     send(victim.pid, SIGKILL);
     until("it is restarted all the same", || cluster.await_workers(NAME, 2)[1] != victim);
     cluster.zookeeper.restart();
-    load.finish(&cluster);
+    load.await_progress();
     assert_eq!(nodes(&cluster.await_workers(NAME, 2)), nodes(&workers));
+
+    // Sessions outlast so short an outage, and must still hear of changes.
+    cluster.tine(&["rebalance", NAME, "-n", "1"]).succeeds();
+    load.finish(&cluster);
 }
 
 #[test]

@@ -52,6 +52,9 @@ fn any_nimbus_has_the_lines_of_all_nodes_once() {
     };
     until("the lines are collected", || !counts(&cluster).contains(&0));
 
+    let reject = |cluster: &Cluster| cluster.nimbus().json("GET /api/v1/logs?search=rejected", "")["lines"][0].take();
+    let time_us = reject(&cluster)["timeUs"].as_i64().unwrap();
+
     cluster.stop_supervisor(workers[0].node, libc::SIGKILL);
     cluster.start_supervisor(workers[0].node, &[]);
     cluster.add_nimbus(&[]);
@@ -59,6 +62,7 @@ fn any_nimbus_has_the_lines_of_all_nodes_once() {
         let is_adopted = || cluster.tine(&["logs", "notes"]).succeeds().contains("adopted");
         until("the lines are collected", || is_adopted() && !counts(&cluster).contains(&0));
         assert_eq!(counts(&cluster), [1, 1, 1]);
+        assert_eq!(reject(&cluster)["timeUs"], time_us);
         cluster.nimbuses.remove(0);
     }
 }

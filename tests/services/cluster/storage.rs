@@ -61,21 +61,26 @@ fn a_backup_restores_into_a_cluster_and_back() {
 #[ignore = "needs ZooKeeper; run tests/services/run"]
 fn old_objects_are_collected_and_a_purge_leaves_none() {
     let mut cluster = Cluster::start(2);
-    let folder = cluster.sandbox.path("storage/topologies");
-    let (load, mut ever) = (Load::start(&cluster, 2), BTreeSet::new());
-    until("most of what was ever stored is gone", || {
+    let load = Load::start(&cluster, 2);
+    let topologies = cluster.sandbox.path("storage/topologies").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let own = topologies.max_by_key(|topology| objects(topology).len()).unwrap();
+    let sql = |sql: &str| cluster.nimbus().json(&format!("POST /sql?topology={NAME}"), sql);
+    sql("CREATE TABLE bulk (body TEXT) WITH (connector = 'datagen', rows = 100000, rate = 1000000); FLUSH");
+    let early = objects(&own);
+    assert!(["log", "runs"].iter().all(|kind| early.iter().any(|object| object.starts_with(own.join(kind)))));
+    sql("DROP TABLE bulk; CREATE TABLE latest (k INT PRIMARY KEY, body TEXT)");
+    until("all that was stored early on is gone", || {
+        // The log starts again once it has grown.
+        let body: String = std::iter::repeat_with(fastrand::alphanumeric).take(200_000).collect();
+        cluster.nimbus().json("POST /ingest/latest", &format!("{{\"k\": 1, \"body\": \"{body}\"}}"));
         std::thread::sleep(Duration::from_millis(200));
-        let present = objects(&folder);
-        ever.extend(present.iter().cloned());
-        present.len() * 3 < ever.len() * 2
+        objects(&own).is_disjoint(&early)
     });
     // What is left is enough for workers that have no cache.
     (0..2).for_each(|node| cluster.lose_node(node));
     cluster.add_node(&[]);
     load.finish(&cluster);
 
-    let stored = |topology: &PathBuf| objects(topology).len();
-    let own = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).max_by_key(stored).unwrap();
     cluster.tine(&["kill", NAME, "--purge"]).succeeds();
-    until("nothing of it is left", || stored(&own) == 0 && cluster.workers(NAME).is_empty());
+    until("nothing of it is left", || objects(&own).is_empty() && cluster.workers(NAME).is_empty());
 }
