@@ -60,6 +60,11 @@ pub enum Command {
     Config(Config),
     /// Inspect, verify, back up or restore a state folder
     State(crate::state::State),
+    /// Write the example scripts and their data into DIR/examples. No file is overwritten
+    Examples {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
     /// Print the script with which a shell completes these commands
     Completions { shell: clap_complete::Shell },
 }

@@ -5,6 +5,7 @@ mod backend;
 mod client;
 mod commands;
 mod console;
+mod examples;
 mod format;
 mod manage;
 mod repl;
@@ -75,6 +76,7 @@ fn carry_out(command: Command, settings: &Settings, console: &Arc<Console>) -> R
         Command::Token(token) => manage::token(token, console),
         Command::Config(config) => manage::config(config, settings, console),
         Command::State(state) => state::run(state, console),
+        Command::Examples { folder } => examples::write(&folder, console),
         Command::Completions { shell } => {
             // The generator panics if it cannot write, as when its reader has left.
             let mut script = Vec::new();
