@@ -13,6 +13,7 @@ mod cluster;
 mod daemon;
 mod duckdb;
 mod kafka;
+mod manual;
 mod multilang;
 mod pg_clients;
 mod postgres;
