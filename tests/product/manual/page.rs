@@ -63,6 +63,11 @@ impl Block {
 }
 
 impl Step {
+    /// The command, less its `&`, if it has one.
+    pub fn in_background(&self) -> Option<&str> {
+        self.command.split(" # ").next()?.trim_end().strip_suffix(" &")
+    }
+
     /// If no output is shown, any will do. Indentation does not count, and one `…` in a line stands for any text.
     pub fn shows(&self, printed: &str) -> bool {
         let fits = |(shown, line): (&String, &str)| match shown.split_once('…') {

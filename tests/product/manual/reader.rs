@@ -30,7 +30,7 @@ impl Reader {
             println!("{}: $ {}", page.name, step.command);
             reader.take(step);
             // A new server is still reading its input, so the first answer that a page shows may take a moment.
-            if let Some(first) = steps.next_if(|_| step.command.ends_with('&')) {
+            if let Some(first) = steps.next_if(|_| step.in_background().is_some()) {
                 until(&format!("`{}` prints {:?}", first.command, first.output), || first.shows(&reader.run(first)));
             }
         }
@@ -45,7 +45,7 @@ impl Reader {
     }
 
     fn take(&mut self, step: &Step) {
-        if let Some(command) = step.command.strip_suffix('&') {
+        if let Some(command) = step.in_background() {
             return self.serve(command);
         }
         let printed = self.run(step);
