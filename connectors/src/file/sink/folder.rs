@@ -11,6 +11,7 @@ use crate::file::listing::or_here;
 use crate::file::s3::{Address, Bucket};
 
 const MARKER: &str = "marker";
+const NEXT_MARKER: &str = "marker.staged";
 
 pub trait Folder {
     fn read_marker(&mut self) -> Result<Option<Vec<u8>>, Fault>;
@@ -86,10 +87,10 @@ impl Folder for Local {
     }
 
     fn replace_marker(&mut self, bytes: Vec<u8>) -> Result<(), Fault> {
-        self.stage("marker.staged", bytes)?;
+        self.stage(NEXT_MARKER, bytes)?;
         at(&self.hidden, |hidden| {
             self.lock.sync_all()?;
-            fs::rename(hidden.join("marker.staged"), hidden.join(MARKER))?;
+            fs::rename(hidden.join(NEXT_MARKER), hidden.join(MARKER))?;
             self.lock.sync_all()
         })
     }
@@ -104,7 +105,8 @@ impl Folder for Local {
 
     fn staged(&self) -> Result<Vec<String>, Fault> {
         let names = at(&self.hidden, |hidden| fs::read_dir(hidden)?.collect::<io::Result<Vec<_>>>())?;
-        Ok(names.iter().map(|file| file.file_name().display().to_string()).filter(|name| name != MARKER).collect())
+        let names = names.iter().map(|file| file.file_name().display().to_string());
+        Ok(names.filter(|name| name != MARKER && name != NEXT_MARKER).collect())
     }
 
     fn discard(&self, name: &str) -> Result<(), Fault> {

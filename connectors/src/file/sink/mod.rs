@@ -143,9 +143,10 @@ impl Publisher for Writer {
         let earlier = self.folder.read_marker()?.map(|bytes| serde_json::from_slice::<Commit>(&bytes)).transpose();
         let damaged = |error| Fault::Fatal(format!("the marker in {}/.tine is damaged: {error}", self.sink.path));
         let commit = Commit { connection: self.connection, ..earlier.map_err(damaged)?.unwrap_or_default() };
+        // Listed first, or they could be those of a later connection, which a replaced coordinator would then delete.
+        let staged: BTreeSet<_> = self.folder.staged()?.into_iter().collect();
         // An earlier connection's marker may still be on its way. After this it is refused, so its files can go.
         self.write_marker(&commit)?;
-        let staged: BTreeSet<_> = self.folder.staged()?.into_iter().collect();
         let unfinished: Vec<_> = commit.moves.into_iter().filter(|it| staged.contains(&it.staged)).collect();
         self.folder.reveal(&unfinished)?;
         let revealed: HashSet<_> = unfinished.iter().map(|it| &it.staged).collect();
@@ -168,3 +169,6 @@ impl Publisher for Writer {
         self.folder.reveal(&commit.moves)
     }
 }
+
+#[cfg(test)]
+mod tests;
