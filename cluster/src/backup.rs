@@ -1,12 +1,13 @@
 //! A cluster's backups, which are those of one machine.
 
 use std::io::{Read, Write};
+use std::path::Path;
 use std::sync::Arc;
 
 use tine_state::Store;
 
 use crate::shared::{Home, SharedDisk, head_path};
-use crate::{Cluster, Error, Pin, Program, Result, Spec, random_id};
+use crate::{Cluster, Error, Pin, Result, Spec, Version, Warn, patiently, random_id};
 
 impl Cluster {
     /// Writes each topology as it is at one txid, from the storage. It needs no worker.
@@ -29,37 +30,28 @@ impl Cluster {
     pub fn restore(&self, input: &mut dyn Read) -> Result<Vec<String>> {
         self.pinned(|cache| {
             let (mut restored, mut refusal) = (Vec::new(), None);
-            let mut begin = |name: &str| {
-                let taken = self.zookeeper.read::<Spec>(&Spec::key(name))?;
-                if let Some((spec, _)) = &taken
-                    && self.peek(spec, cache)?.is_some()
-                {
-                    return Err(name_taken(name));
-                }
-                let spec = Spec {
-                    name: name.into(),
-                    id: random_id(),
-                    workers: 1,
-                    is_killed: false,
-                    program: Program::default(),
-                };
-                let disk = SharedDisk::claim(self.home(&spec.id), 0, &cache.join(&spec.id), || {})?
+            let mut begin = |name: &str| -> Result<_> {
+                self.vacancy(name, cache)?;
+                let spec = Spec::new(name);
+                let disk = SharedDisk::claim(self.home(&spec.id), 0, &cache.join(&spec.id), |_| {})?
                     .ok_or_else(|| name_taken(name))?;
-                restored.push((spec, taken.map(|(_, version)| version)));
+                restored.push(spec);
                 Ok(Store::on(Arc::new(disk))?.ledger(name))
             };
             let ledger_of =
                 |name: &str| begin(name).map_err(|error| Error::Refused(refusal.insert(error).to_string()).into());
             Store::read_backup(input, "that was sent".into(), ledger_of)
                 .map_err(|error| refusal.unwrap_or(error.into()))?;
-            for (spec, version) in &restored {
+            // An empty topology may have been written to while the backup was read, which leaves its spec as it was.
+            let versions = restored.iter().map(|spec| self.vacancy(&spec.name, cache)).collect::<Result<Vec<_>>>()?;
+            for (spec, version) in restored.iter().zip(versions) {
                 let is_made = match version {
-                    Some(version) => self.zookeeper.swap(&Spec::key(&spec.name), spec, *version)?.is_some(),
+                    Some(version) => self.zookeeper.swap(&Spec::key(&spec.name), spec, version)?.is_some(),
                     None => self.zookeeper.create(&Spec::key(&spec.name), spec)?,
                 };
                 is_made.then_some(()).ok_or_else(|| name_taken(&spec.name))?;
             }
-            Ok(restored.into_iter().map(|(spec, _)| spec.name).collect())
+            Ok(restored.into_iter().map(|spec| spec.name).collect())
         })
     }
 
@@ -76,25 +68,38 @@ impl Cluster {
     }
 
     fn home(&self, topology: &str) -> Home {
-        Home { cluster: self.clone(), topology: topology.into(), warn: Arc::new(|_| {}) }
+        Home { cluster: self.clone(), topology: topology.into(), warn: unheard() }
+    }
+
+    /// Refuses a name whose topology has state. Gives the version of its spec, if it has one.
+    fn vacancy(&self, name: &str, cache: &Path) -> Result<Option<Version>> {
+        match self.zookeeper.read::<Spec>(&Spec::key(name))? {
+            Some((spec, _)) if self.peek(&spec, cache)?.is_some() => Err(name_taken(name)),
+            found => Ok(found.map(|(_, version)| version)),
+        }
     }
 
     /// `None` if it has no txid yet.
-    fn peek(&self, spec: &Spec, cache: &std::path::Path) -> Result<Option<Arc<tine_state::Snapshot>>> {
+    fn peek(&self, spec: &Spec, cache: &Path) -> Result<Option<Arc<tine_state::Snapshot>>> {
         let Some(disk) = SharedDisk::peek(self.home(&spec.id), &cache.join(&spec.id))? else { return Ok(None) };
         Ok(Some(Store::on(Arc::new(disk))?.ledger(&spec.name).snapshot()).filter(|snapshot| snapshot.txid() > 0))
     }
 
     /// `work` gets a temporary folder.
-    fn pinned<T>(&self, work: impl FnOnce(&std::path::Path) -> Result<T>) -> Result<T> {
+    fn pinned<T>(&self, work: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
         let cache =
             tempfile::tempdir().map_err(|error| Error::Refused(format!("cannot make a temporary folder: {error}")))?;
         let key = random_id();
         let outcome = self.zookeeper.announce(&key, &Pin).and_then(|()| work(cache.path()));
-        // It goes with the session otherwise.
-        _ = self.zookeeper.remove::<Pin>(&key);
+        // The session may outlast an outage, and a pin that is left in it would stop all collection.
+        let zookeeper = self.zookeeper.clone();
+        std::thread::spawn(move || patiently("the cluster", &unheard(), || zookeeper.remove::<Pin>(&key)));
         outcome
     }
+}
+
+fn unheard() -> Warn {
+    Arc::new(|_| {})
 }
 
 fn name_taken(name: &str) -> Error {

@@ -68,6 +68,11 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// An empty topology with one worker.
+    pub fn new(name: &str) -> Self {
+        Self { name: name.into(), id: crate::random_id(), workers: 1, is_killed: false, program: Program::default() }
+    }
+
     /// ZooKeeper refuses many characters in a path.
     pub fn key(name: &str) -> String {
         hex::encode(name)

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tine_runtime::crew::{Crew, Hand, Network};
 use tine_state::Store;
 
-use crate::shared::{Home, SharedDisk};
+use crate::shared::{Home, SharedDisk, Stop};
 use crate::{Assignment, Cluster, Door, Errand, Error, Launch, Placement, Result, Warn, Worker, patiently};
 
 const GLANCE: Duration = Duration::from_millis(50);
@@ -94,9 +94,13 @@ impl Seat {
 
     /// For the first worker: takes the state over, and lets the others join.
     pub fn take_helm(&mut self) -> Result<Helm> {
-        let (peers, leave) = (&self.peers, self.leaver());
-        let on_fenced = move || leave("another worker has taken the topology over");
-        let disk = SharedDisk::claim(peers.home.clone(), self.assignment.epoch, &self.launch.cache, on_fenced)?;
+        let (peers, ending) = (&self.peers, self.peers.clone());
+        let on_stop = move |stop: &Stop| match stop {
+            Stop::Fenced => ending.abandon(&stop.to_string()),
+            // It counts as a death, so that the supervisor backs off and tells of it.
+            Stop::Refused(_) => ending.end(&stop.to_string(), libc::EXIT_FAILURE),
+        };
+        let disk = SharedDisk::claim(peers.home.clone(), self.assignment.epoch, &self.launch.cache, on_stop)?;
         let disk = Arc::new(disk.unwrap_or_else(|| peers.abandon("the topology has been assigned anew")));
         let crew = Crew::new(peers.clone(), peers.address, self.assignment.nodes.len(), self.threads());
         disk.runs.crew.get_or_init(|| crew.clone());
@@ -143,6 +147,12 @@ impl Seat {
 }
 
 impl Peers {
+    fn end(&self, why: &str, status: i32) -> ! {
+        (self.home.warn)(&format!("the worker ends, because {why}"));
+        // SAFETY: it only ends the process. Unlike `exit`, it runs no library's handlers under that library's threads.
+        unsafe { libc::_exit(status) }
+    }
+
     fn assignment(&self, epoch: u64) -> Result<Assignment> {
         let found = patiently("the cluster", &self.home.warn, || {
             self.home.cluster.zookeeper.read::<Assignment>(&self.home.topology)
@@ -180,8 +190,6 @@ impl Network for Peers {
     }
 
     fn abandon(&self, why: &str) -> ! {
-        (self.home.warn)(&format!("the worker ends, because {why}"));
-        // SAFETY: it only ends the process. Unlike `exit`, it runs no library's handlers under that library's threads.
-        unsafe { libc::_exit(Launch::EXIT_DISPLACED) }
+        self.end(why, Launch::EXIT_DISPLACED)
     }
 }

@@ -48,13 +48,21 @@ impl Home {
     }
 }
 
+/// Why a disk takes no more commits. Only a new generation can go on, since the last may have been decided even so.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Stop {
+    #[error("another worker has taken the topology over")]
+    Fenced,
+    #[error("a commit was refused: {0}")]
+    Refused(Error),
+}
+
 pub struct SharedDisk {
     /// A hand has none.
     log: Option<Mutex<Log>>,
     pub(crate) runs: Arc<Runs>,
     first_id: u64,
-    /// What to do once another coordinator has taken over.
-    on_fenced: Box<dyn Fn() + Send + Sync>,
+    on_stop: Box<dyn Fn(&Stop) + Send + Sync>,
 }
 
 impl SharedDisk {
@@ -63,24 +71,24 @@ impl SharedDisk {
         home: Home,
         epoch: u64,
         cache: &Path,
-        on_fenced: impl Fn() + Send + Sync + 'static,
+        on_stop: impl Fn(&Stop) + Send + Sync + 'static,
     ) -> Result<Option<Self>> {
         let collector = Collector::start(home.clone());
         let Some(log) = Log::claim(home.clone(), epoch, collector.clone())? else { return Ok(None) };
         let (first_id, runs) = (log.generation() << GENERATION_SHIFT, Runs::new(home, cache, Some(collector))?);
-        Ok(Some(Self { log: Some(Mutex::new(log)), runs, first_id, on_fenced: Box::new(on_fenced) }))
+        Ok(Some(Self { log: Some(Mutex::new(log)), runs, first_id, on_stop: Box::new(on_stop) }))
     }
 
     /// The state at its last commit, to read.
     pub(crate) fn peek(home: Home, cache: &Path) -> Result<Option<Self>> {
         let Some(log) = Log::peek(home.clone())? else { return Ok(None) };
         let runs = Runs::new(home, cache, None)?;
-        Ok(Some(Self { log: Some(Mutex::new(log)), runs, first_id: 0, on_fenced: Box::new(|| {}) }))
+        Ok(Some(Self { log: Some(Mutex::new(log)), runs, first_id: 0, on_stop: Box::new(|_| {}) }))
     }
 
     pub(crate) fn of_hand(home: Home, generation: u64, index: usize, cache: &Path) -> Result<Self> {
         let first_id = generation << GENERATION_SHIFT | 1 << (GENERATION_SHIFT - 1) | (index as u64) << HAND_SHIFT;
-        Ok(Self { log: None, runs: Runs::new(home, cache, None)?, first_id, on_fenced: Box::new(|| {}) })
+        Ok(Self { log: None, runs: Runs::new(home, cache, None)?, first_id, on_stop: Box::new(|_| {}) })
     }
 
     /// Removes the copies that earlier generations left on this node, but for those that are open.
@@ -111,13 +119,13 @@ impl Disk for SharedDisk {
     }
 
     fn apply(&self, edits: Vec<Edit>) -> tine_state::Result<()> {
-        if let Some(log) = &self.log
-            && log.lock().append(edits)?
-        {
-            return Ok(());
-        }
-        (self.on_fenced)();
-        Err(Error::Refused("another worker has taken the topology over".into()).into())
+        let stop = match self.log.as_ref().map_or(Ok(false), |log| log.lock().append(edits)) {
+            Ok(true) => return Ok(()),
+            Ok(false) => Stop::Fenced,
+            Err(refusal) => Stop::Refused(refusal),
+        };
+        (self.on_stop)(&stop);
+        Err(Error::Refused(stop.to_string()).into())
     }
 
     fn batch_bytes_max(&self) -> u64 {

@@ -9,7 +9,7 @@ use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use tine_cluster::{Program, Spec, random_id};
+use tine_cluster::Spec;
 use tine_engine::{Engine, Status};
 
 use super::Gateway;
@@ -28,10 +28,6 @@ const DEATHS_MAX: u32 = 3;
 const COMMIT_PATIENCE: Duration = Duration::from_secs(15);
 
 pub(super) type Answer = Result<Response, Failure>;
-
-pub(super) fn new_spec(name: &str) -> Spec {
-    Spec { name: name.into(), id: random_id(), workers: 1, is_killed: false, program: Program::default() }
-}
 
 pub(super) fn action(name: &str, path: &[&str], body: Bytes) -> Passed {
     Passed::new(Method::POST, &[&["api", "v1", "topology", name], path].concat(), body)
@@ -140,7 +136,7 @@ pub(super) async fn submit(State(gateway): State<Arc<Gateway>>, Path(id): Path<S
     let (request, _) = blocking(move || control::read_submission(control::read_request(&body)?, &name)).await?;
     Command::run(gateway, id, async |command| {
         let before = command.spec().await?;
-        let spec = before.clone().unwrap_or_else(|| new_spec(&command.name));
+        let spec = before.clone().unwrap_or_else(|| Spec::new(&command.name));
         command.submit(before.as_ref(), spec, request).await
     })
     .await
@@ -181,7 +177,7 @@ pub(super) async fn kill(
     let command = Command { gateway, name: id };
     let (before, name) = (command.existing().await?, &command.name);
     if purge {
-        command.replace(Some(&before), (name == Engine::INTERACTIVE).then(|| new_spec(name)).as_ref()).await?;
+        command.replace(Some(&before), (name == Engine::INTERACTIVE).then(|| Spec::new(name)).as_ref()).await?;
         command.gateway.front.logs.write(None, Level::Info, &format!("purged topology {name}"));
     } else if !before.is_killed {
         check_status(name, Status::Killed)?;

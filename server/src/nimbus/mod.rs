@@ -48,7 +48,7 @@ impl Gateway {
         url: String,
         warn: &Warn,
     ) -> tine_cluster::Result<Arc<Self>> {
-        let (key, record, interactive) = (random_id(), Nimbus { url }, manage::new_spec(Engine::INTERACTIVE));
+        let (key, record, interactive) = (random_id(), Nimbus { url }, Spec::new(Engine::INTERACTIVE));
         let zookeeper = &cluster.zookeeper;
         patiently("the cluster", warn, || zookeeper.create(&Spec::key(Engine::INTERACTIVE), &interactive))?;
         patiently("the cluster", warn, || zookeeper.announce(&key, &record))?;

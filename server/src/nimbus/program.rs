@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use tine_cluster::{Program, Spec, Storage};
 
 use super::Gateway;
-use super::manage::{Answer, Command, action, new_spec};
+use super::manage::{Answer, Command, action};
 use crate::control::{self, Request, success};
 use crate::http::{Failure, Upload, blocking};
 
@@ -78,7 +78,7 @@ pub(super) async fn submit(State(gateway): State<Arc<Gateway>>, Path(id): Path<S
     .await?;
     Command::run(gateway, id, async move |command| {
         let (before, storage) = (command.spec().await?, command.gateway.cluster.storage.clone());
-        let mut spec = before.clone().unwrap_or_else(|| new_spec(&command.name));
+        let mut spec = before.clone().unwrap_or_else(|| Spec::new(&command.name));
         let (Manifest { request, files, command: words }, earlier) = (manifest, spec.program.clone());
         let (folder, storing, known) = (format!("topologies/{}/files", spec.id), storage.clone(), earlier.clone());
         let stored = blocking(move || store(input, files, &folder, &known, &storing)).await?;

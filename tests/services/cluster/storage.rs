@@ -1,10 +1,12 @@
 //! What a cluster keeps in its shared storage.
 
 use std::collections::BTreeSet;
+use std::io::Write;
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::harness::Cluster;
+use super::harness::{Cluster, TOKEN};
 use super::load::{Load, NAME};
 use crate::harness::{COUNTS, until};
 use crate::s3::S3;
@@ -83,4 +85,32 @@ fn old_objects_are_collected_and_a_purge_leaves_none() {
 
     cluster.tine(&["kill", NAME, "--purge"]).succeeds();
     until("nothing of it is left", || objects(&own).is_empty() && cluster.workers(NAME).is_empty());
+}
+
+#[test]
+#[ignore = "needs ZooKeeper; run tests/services/run"]
+fn a_restore_spares_what_was_written_while_it_was_being_sent() {
+    let cluster = Cluster::start(1);
+    let sql = |sql: &str| _ = cluster.tine(&["query", sql]).succeeds();
+    sql("CREATE TABLE old (n INT)");
+    cluster.tine(&["state", "backup", "backup"]).succeeds();
+    cluster.tine(&["kill", "tine", "--purge"]).succeeds();
+    sql("SELECT 1");
+    let topologies = || -> BTreeSet<PathBuf> {
+        cluster.sandbox.path("storage/topologies").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect()
+    };
+    let (known, backup) = (topologies(), std::fs::read(cluster.sandbox.path("backup")).unwrap());
+
+    let mut upload = TcpStream::connect(&cluster.nimbus().address).unwrap();
+    let (most, last) = backup.split_at(backup.len() - 1);
+    let headers = format!("Authorization: Bearer {TOKEN}\r\nConnection: close\r\nContent-Length: {}", backup.len());
+    write!(upload, "POST /api/v1/restore HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
+    upload.write_all(most).unwrap();
+    until("the restore has begun", || !topologies().is_subset(&known));
+    sql("CREATE TABLE new (n INT); INSERT INTO new VALUES (1)");
+    upload.write_all(last).unwrap();
+
+    let answer = std::io::read_to_string(upload).unwrap();
+    assert!(answer.contains("a restore replaces nothing"), "{answer}");
+    assert_eq!(cluster.query("SELECT * FROM new"), ["1"]);
 }
