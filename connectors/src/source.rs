@@ -14,7 +14,8 @@ use crate::file::{self, FileOptions};
 use crate::fixed::{self, FixedOptions};
 use crate::format::{self, Format, Plan};
 use crate::options::{Options, choose, missing};
-use crate::service::{Inlet, Pump, SERVICES, Service, Start};
+use crate::service::{Inlet, Intake, Pump, SERVICES, Service, Start};
+use crate::supplied::SuppliedInlet;
 use crate::{Error, Fault, Retry, Secrets, SpecError, Warn, pipe};
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -115,17 +116,13 @@ impl Bytes {
     }
 }
 
-pub(crate) fn idle_timeout(options: &Options) -> Result<Duration, SpecError> {
-    Ok(options.duration("scan.watermark.idle-timeout")?.unwrap_or(IDLE_TIMEOUT))
-}
-
 impl Source {
     pub fn new(spec: SourceSpec) -> Result<Source, SpecError> {
         let named = Named::of(&spec)?;
         let options =
             Options::with(&spec.options, if let Named::Service(service) = named { service.options } else { &[] })?;
 
-        let idle_timeout = idle_timeout(&options)?;
+        let idle_timeout = options.duration("scan.watermark.idle-timeout")?.unwrap_or(IDLE_TIMEOUT);
         let max_future = options.duration("scan.watermark.max-future")?.unwrap_or(Duration::from_secs(86_400));
         let connector = match named {
             Named::Bytes(kind) => Bytes::connector(kind, &spec, &options)?,
@@ -152,9 +149,13 @@ impl Source {
         Self { identity: identity.into(), warn, ..self }
     }
 
-    /// Has it read from `inlet`, in place of its own connector.
-    pub fn supplied_by(self, inlet: Arc<dyn Inlet>) -> Self {
-        Self { connector: Connector::Service(inlet), ..self }
+    /// Gives a source whose connector is [`SUPPLIED`](crate::SUPPLIED) its code.
+    pub fn supplied_by(
+        self,
+        connect: impl Fn(&Start) -> Result<Box<dyn Intake>, Fault> + Send + Sync + 'static,
+    ) -> Self {
+        let inlet = SuppliedInlet { connect: Box::new(connect), is_finite: self.is_finite() };
+        Self { connector: Connector::Service(Arc::new(inlet)), ..self }
     }
 
     pub fn is_finite(&self) -> bool {

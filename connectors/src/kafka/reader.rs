@@ -177,7 +177,7 @@ impl Reader {
     }
 
     /// Adds to `messages`, and gives all of a poll but its split.
-    pub fn read(&mut self, messages: &mut Messages) -> Result<Polled, Fault> {
+    pub fn read(&mut self, messages: &mut Messages, idle_timeout: Duration) -> Result<Polled, Fault> {
         let (is_surveyed, before) = (self.survey()?, messages.bytes());
         let (deadline, mut patience) = (Instant::now() + POLL_TIME, Duration::ZERO);
         self.is_drained = false;
@@ -206,7 +206,7 @@ impl Reader {
             0 if is_surveyed => Reach::CaughtUp,
             _ => Reach::Behind,
         };
-        let holds = |it: &&Partition| it.lag() > 0 || (!it.is_done() && it.heard_at.elapsed() < self.scan.idle_timeout);
+        let holds = |it: &&Partition| it.lag() > 0 || (!it.is_done() && it.heard_at.elapsed() < idle_timeout);
         Ok(Polled {
             bytes: (messages.bytes() - before) as u64,
             holding: self.partitions.iter().filter(holds).map(|partition| partition.position.id).collect(),

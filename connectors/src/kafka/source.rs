@@ -32,7 +32,6 @@ pub struct Scan {
     pub start: Offset,
     pub stop: Option<Offset>,
     pub discovery_interval: Duration,
-    pub idle_timeout: Duration,
 }
 
 #[derive(Clone)]
@@ -97,7 +96,6 @@ pub fn new(spec: &SourceSpec, options: &Options) -> Result<Arc<dyn Inlet>, SpecE
         start: bound(options, "startup", [("earliest", None), latest])?.unwrap_or(Offset::Beginning),
         stop: bound(options, "bounded", [("unbounded", None), latest])?,
         discovery_interval: options.duration("scan.topic-partition-discovery.interval")?.unwrap_or(discovery_interval),
-        idle_timeout: crate::source::idle_timeout(options)?,
     };
     Ok(Arc::new(KafkaSource { scan: Arc::new(scan), format: MessageFormat::new(spec, options, "kafka", METADATA)? }))
 }
@@ -105,14 +103,15 @@ pub fn new(spec: &SourceSpec, options: &Options) -> Result<Arc<dyn Inlet>, SpecE
 impl Inlet for KafkaSource {
     fn connect(&self, start: &Start) -> Result<Box<dyn Intake>, Fault> {
         let reader = Reader::open(self.scan.clone(), &start.positions, start.until.as_ref())?;
-        Ok(Box::new(Decoding { reader, format: self.format.clone(), wanted: start.wanted.clone() }))
+        let (format, wanted) = (self.format.clone(), start.wanted.clone());
+        Ok(Box::new(Decoding { reader, format, wanted, idle_timeout: start.idle_timeout }))
     }
 
     fn sample(&self) -> Result<Sample, Fault> {
         let scan = Scan { start: Offset::Beginning, stop: Some(Offset::End), ..(*self.scan).clone() };
         let mut reader = Reader::open(Arc::new(scan), &Positions::new(), None)?;
         let (mut messages, deadline) = (Messages::default(), Instant::now() + PATIENCE);
-        while reader.read(&mut messages)?.reach != Reach::Ended && messages.bytes() < 1 << 20 {
+        while reader.read(&mut messages, Duration::ZERO)?.reach != Reach::Ended && messages.bytes() < 1 << 20 {
             if Instant::now() > deadline {
                 return Err(Fault::outage("Kafka is too slow to give a sample"));
             }
@@ -141,12 +140,13 @@ struct Decoding {
     reader: Reader,
     format: Arc<MessageFormat>,
     wanted: Vec<bool>,
+    idle_timeout: Duration,
 }
 
 impl Intake for Decoding {
     fn poll(&mut self) -> Result<Polled, Fault> {
         let mut messages = Messages::default();
-        let polled = self.reader.read(&mut messages)?;
+        let polled = self.reader.read(&mut messages, self.idle_timeout)?;
         let split = (!messages.is_empty()).then(|| self.format.split(&self.wanted, messages)).transpose()?;
         Ok(Polled { split, ..polled })
     }

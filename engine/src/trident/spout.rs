@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tine_connectors::{Fault, Inlet, Intake, Polled, Reach, Start};
+use tine_connectors::{Fault, Intake, Polled, Reach, Start};
 use tine_planner::InputColumn;
 use tine_runtime::Failure;
 
@@ -169,10 +169,8 @@ impl SpoutInlet {
     pub fn new(spout: SharedSpout, columns: &[InputColumn], is_finite: bool) -> Self {
         Self { spout, fields: columns.iter().filter(|column| column.metadata.is_none()).cloned().collect(), is_finite }
     }
-}
 
-impl Inlet for SpoutInlet {
-    fn connect(&self, start: &Start) -> Result<Box<dyn Intake>, Fault> {
+    pub fn connect(&self, start: &Start) -> Result<Box<dyn Intake>, Fault> {
         let stored = start.positions.values().next().map(|json| serde_json::from_slice::<Place>(json));
         let place = stored.transpose().map_err(Fault::fatal)?.unwrap_or_default();
         // The last run may have stopped between a commit and this call.
@@ -190,22 +188,6 @@ impl Inlet for SpoutInlet {
             handed: stored,
             uncommitted: VecDeque::new(),
         }))
-    }
-
-    fn signature(&self) -> String {
-        String::new()
-    }
-
-    fn is_finite(&self) -> bool {
-        self.is_finite
-    }
-
-    fn forgets(&self) -> Option<&'static str> {
-        Some("a spout's batches are not kept")
-    }
-
-    fn consumes(&self) -> bool {
-        false
     }
 }
 

@@ -60,7 +60,7 @@ impl Supplied {
         match feed.filter(|feed| is_supplied(&feed.options)).zip(self.0.read().0.spouts.get(entry.name())) {
             Some((feed, spout)) => {
                 let inlet = SpoutInlet::new(spout.clone(), &feed.columns, source.is_finite());
-                source.supplied_by(Arc::new(inlet))
+                source.supplied_by(move |start| inlet.connect(start))
             }
             None => source,
         }

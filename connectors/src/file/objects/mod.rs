@@ -54,7 +54,6 @@ struct Objects {
     format: Arc<Format>,
     /// Present if it is followed.
     poll_interval: Option<Duration>,
-    idle_timeout: Duration,
     /// It outlives a connection, so that `sequence` goes on rising after an outage.
     sequence: Arc<Mutex<Sequence>>,
 }
@@ -72,8 +71,7 @@ impl Objects {
         if let Some(name) = ["encoding", "line_ending", "skip_rows"].into_iter().find(is_given) {
             return Err(options.error(name, format!("option '{name}' does not apply to format 'parquet'")));
         }
-        let idle_timeout = crate::source::idle_timeout(options)?;
-        Ok(Self { path, address, format, poll_interval, idle_timeout, sequence: Arc::default() })
+        Ok(Self { path, address, format, poll_interval, sequence: Arc::default() })
     }
 
     fn store(&self) -> Result<Store, Fault> {
@@ -97,6 +95,7 @@ impl Inlet for Objects {
             current: None,
             next_survey: self.poll_interval.filter(|_| start.until.is_none()).map(|_| Instant::now()),
             recent: VecDeque::new(),
+            idle_timeout: start.idle_timeout,
         };
         if reading.is_replay {
             reading.queue = reading.catalog.history(&reading.store)?;
@@ -184,6 +183,7 @@ struct Reading {
     next_survey: Option<Instant>,
     /// When each was finished. They hold the watermark for a while, since their siblings may be about to appear.
     recent: VecDeque<(u64, Instant)>,
+    idle_timeout: Duration,
 }
 
 impl Reading {
@@ -236,7 +236,7 @@ impl Reading {
 
     fn holding(&mut self) -> Vec<u64> {
         self.recent.drain(..self.recent.len().saturating_sub(RECENT_MAX));
-        self.recent.retain(|(_, finished)| finished.elapsed() < self.source.idle_timeout);
+        self.recent.retain(|(_, finished)| finished.elapsed() < self.idle_timeout);
         // One object that has delivered no rows holds the watermark as firmly as all of them, and those come last.
         let unfinished = self.queue.front().into_iter().chain(self.queue.back()).map(|task| task.id);
         unfinished.chain(self.recent.iter().map(|(id, _)| *id)).collect()
