@@ -1,10 +1,11 @@
 //! Records that are sent to a table or to a `connector = 'http'` source.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use arrow::array::{Array, ArrayRef};
 use parking_lot::{Condvar, Mutex};
 use serde::{Deserialize, Serialize};
+use tine_connectors::Decoder;
 use tine_planner::{Feed, WriteKind};
 use tine_runtime::{Batch, Failure, Output, Reject, Stop};
 use tine_state::Key;
@@ -75,6 +76,28 @@ impl Output for Decoded {
     }
 }
 
+/// By a table's id: the decoder that it last needed, and the format that was asked for.
+pub(super) type Decoders = Mutex<HashMap<u64, (Decoder, Option<String>)>>;
+
+impl Published {
+    fn decoder(&self, table: &str, format: Option<&str>) -> Result<(&Feed, Decoder)> {
+        let (entry, relation) = self.catalog.relation(table)?;
+        if let Some((feed, (decoder, its_format))) = relation.feed.as_ref().zip(self.decoders.lock().get(&entry.id))
+            && its_format.as_deref() == format
+        {
+            return Ok((feed, decoder.clone()));
+        }
+        let is_pushed = entry.connector()?.is_none_or(|source| source.is_pushed());
+        let feed = relation.feed.as_ref().filter(|_| is_pushed).ok_or_else(|| {
+            tine_planner::Error::new(format!("\"{table}\" cannot be written: its rows come from elsewhere"))
+                .hint("send rows to a table, or to a source with connector = 'http'")
+        })?;
+        let decoder = sources::decoder(table, feed, format)?;
+        self.decoders.lock().insert(entry.id, (decoder.clone(), format.map(Into::into)));
+        Ok((feed, decoder))
+    }
+}
+
 impl Topology {
     /// Adds the records in `body`, and returns once they are durable and every view shows them.
     ///
@@ -100,19 +123,13 @@ impl Topology {
         let receipt = self.submit(false, |published, _| {
             let part;
             (part, ingested) = self.decode(published, table, format, body)?;
-            let value = serde_json::to_vec(&(digest, &ingested)).map_err(Failure::from)?;
-            let record = |Claim(_, key): &Claim| Record {
-                life_us: Some(KEY_LIFE_US),
-                notes_txid: true,
-                ..Record::new(IDEMPOTENCY, key.clone(), value)
-            };
-            Ok((
-                Request {
-                    parts: vec![(table.into(), part)],
-                    records: claim.as_ref().map(record).into_iter().collect(),
-                },
-                0,
-            ))
+            let mut records = Vec::new();
+            if let Some(Claim(_, key)) = &claim {
+                let value = serde_json::to_vec(&(digest, &ingested)).map_err(Failure::from)?;
+                let record = Record::new(IDEMPOTENCY, key.clone(), value);
+                records.push(Record { life_us: Some(KEY_LIFE_US), notes_txid: true, ..record });
+            }
+            Ok((Request { parts: vec![(table.into(), part)], records }, 0))
         })?;
         Ok(Ingested { txid: receipt.wait()?.unwrap_or_default(), ..ingested })
     }
@@ -129,12 +146,12 @@ impl Topology {
         }
         let mut ingested = Ingested::default();
         let receipt = self.submit_quickly(|published, _| {
-            let part;
-            (part, ingested) = self.decode(published, table, format, body.into()).ok()?;
-            Some(Ok((Request { parts: vec![(table.into(), part)], records: Vec::new() }, 0)))
-        });
-        let receipt = receipt?.ok()?;
-        Some(async move { Ok(Ingested { txid: receipt.txid().await?.unwrap_or_default(), ..ingested }) })
+            Some(self.decode(published, table, format, body.into()).map(|(part, outcome)| {
+                ingested = outcome;
+                (Request { parts: vec![(table.into(), part)], records: Vec::new() }, 0)
+            }))
+        })?;
+        Some(async move { Ok(Ingested { txid: receipt?.txid().await?.unwrap_or_default(), ..ingested }) })
     }
 
     fn remembered(&self, key: &[u8]) -> Result<Option<(u64, Ingested)>> {
@@ -153,15 +170,8 @@ impl Topology {
         format: Option<&str>,
         body: Vec<u8>,
     ) -> Result<(Part, Ingested)> {
-        let (entry, relation) = published.catalog.relation(table)?;
-        let is_pushed = entry.connector()?.is_none_or(|source| source.is_pushed());
-        let feed = relation.feed.as_ref().filter(|_| is_pushed).ok_or_else(|| {
-            tine_planner::Error::new(format!("\"{table}\" cannot be written: its rows come from elsewhere"))
-                .hint("send rows to a table, or to a source with connector = 'http'")
-        })?;
-        let mut decoded = Decoded::default();
-        (sources::decoder(table, feed, format)?.decode("request", body, &mut decoded))
-            .map_err(|unreadable| Error::Failed(unreadable.to_string()))?;
+        let ((feed, decoder), mut decoded) = (published.decoder(table, format)?, Decoded::default());
+        decoder.decode("request", body, &mut decoded).map_err(|unreadable| Error::Failed(unreadable.to_string()))?;
         let (Decoded(batches, rejects), mut holding) = (decoded, Holding::new(self.workspace()));
         let (mut part, mut count) = (Part { batches: Vec::new(), rejects }, 0);
         let mut defaulting = None;

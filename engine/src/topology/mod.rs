@@ -69,11 +69,12 @@ pub struct Topology {
 pub(crate) struct Published {
     pub catalog: Catalog,
     functions: RwLock<HashMap<String, Arc<Function>>>,
+    decoders: ingest::Decoders,
 }
 
 impl From<Catalog> for Published {
     fn from(catalog: Catalog) -> Self {
-        Self { catalog, functions: RwLock::default() }
+        Self { catalog, functions: RwLock::default(), decoders: Mutex::default() }
     }
 }
 
