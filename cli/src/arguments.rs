@@ -92,9 +92,10 @@ impl Command {
                 | Self::Repl(_)
                 | Self::Serve(_)
                 | Self::Nimbus(_)
+                | Self::Supervisor(_)
                 | Self::Logs(_)
                 | Self::State(_)
-        ) || matches!(self, Self::Supervisor(_))
+        )
     }
 
     pub fn place(&mut self) -> Option<&mut Place> {

@@ -7,7 +7,7 @@ use clap::builder::BoolishValueParser;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 use tine_engine::{Engine, Options};
-use tine_server::{Contact, Level, Limits, Line, Server, Settings};
+use tine_server::{Contact, Level, Limits, Line, Millis, Server, Settings};
 
 use crate::Result;
 use crate::arguments::{DEFAULT_STATE, Parameters, Resources};
@@ -16,6 +16,8 @@ use crate::console::Console;
 use crate::format::printable;
 use crate::settings::{CALL_TOKEN, TOKEN, variable};
 use crate::supervisor::Joining;
+
+const LIMITS: &str = "Limits and timeouts";
 
 #[derive(Args)]
 pub struct Serve {
@@ -30,6 +32,10 @@ pub struct Serve {
     resources: Resources,
     #[command(flatten)]
     listening: Listening,
+    #[arg(long, value_name = "N", env = "TINE_RESTART_DELAY_MS", hide_env = true, help_heading = LIMITS)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(default_value = Settings::default().restart_delay_ms.0.to_string())]
+    restart_delay_ms: u32,
 }
 
 #[derive(Args)]
@@ -68,11 +74,11 @@ struct Listening {
 }
 
 impl Listening {
-    fn bind(self, state: PathBuf, console: &Arc<Console>) -> Result<Server> {
+    /// `rest` has the settings that are not among these flags.
+    fn bind(self, rest: Settings, console: &Arc<Console>) -> Result<Server> {
         let Self { http, pg, thrift, thrift_open, allow_plain_text, tls_cert, tls_key, limits } = self;
         let (token, call_token, limits) = (variable(TOKEN), variable(CALL_TOKEN), limits.0);
         let settings = Settings {
-            state,
             http,
             pg,
             thrift,
@@ -83,6 +89,7 @@ impl Listening {
             token,
             call_token,
             limits,
+            ..rest
         };
         let echoing = console.clone();
         Ok(Server::bind(settings)?.echo(move |line| echoing.say(format_args!("{}", log_text(line, true)))))
@@ -102,7 +109,7 @@ impl Args for LimitFlags {
                 .value_name("N")
                 .value_parser(clap::value_parser!(u32).range(1..))
                 .default_value(default.to_string())
-                .help_heading("Limits and timeouts")
+                .help_heading(LIMITS)
         }))
     }
 
@@ -149,7 +156,9 @@ pub fn run(serve: Serve, console: &Arc<Console>) -> Result {
         let folder = serve.state.display();
         return Err(format!("{folder} is locked by the server at {url}\nhint: tine submit gives it a script").into());
     }
-    let server = serve.listening.bind(serve.state.clone(), console)?;
+    let restart_delay_ms = Millis(serve.restart_delay_ms.into());
+    let own = Settings { state: serve.state.clone(), restart_delay_ms, ..Settings::default() };
+    let server = serve.listening.bind(own, console)?;
     // What happens in a topology goes to its log.
     let options = Options { listener: Arc::new(|_| {}), ..options(&serve.resources, console) };
     let engine = Arc::new(Engine::open(&serve.state, options)?);
@@ -158,7 +167,7 @@ pub fn run(serve: Serve, console: &Arc<Console>) -> Result {
 }
 
 pub fn nimbus(Nimbus { joining, listening }: Nimbus, console: &Arc<Console>) -> Result {
-    let server = listening.bind(PathBuf::new(), console)?;
+    let server = listening.bind(Settings::default(), console)?;
     let nimbus = console.ending_at_interrupt(|| server.join(&joining.zookeeper, &joining.storage, joining.host))?;
     Ok(nimbus.serve(&console.interrupt, |contact| say_ready(contact, console))?)
 }

@@ -49,21 +49,14 @@ impl Engine {
 
     /// An engine that starts from nothing and keeps nothing.
     pub fn scratch(options: Options) -> Self {
-        Self::without_state(Options { drain: true, ..options })
-    }
-
-    #[doc(hidden)]
-    pub fn without_state(options: Options) -> Self {
-        Self { is_durable: false, ..Self::new(Store::scratch(), options) }
-    }
-
-    #[doc(hidden)]
-    pub fn limit_resident_bytes(&self, bytes: u64) {
-        self.store.limit_runs_in_memory(bytes);
+        Self { is_durable: false, ..Self::new(Store::scratch(), Options { drain: true, ..options }) }
     }
 
     fn new(store: Store, options: Options) -> Self {
         store.limit_resident_bytes(options.memory_bytes / 8);
+        if options.crew.is_some() {
+            store.limit_runs_in_memory(crate::crew::RESIDENT_BYTES_MAX);
+        }
         let options = Options { functions: options.functions.copy(), ..options };
         Self { store, is_durable: true, options, topologies: RwLock::default() }
     }

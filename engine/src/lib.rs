@@ -63,5 +63,5 @@ pub use tine_connectors::encode::Csv;
 pub use tine_planner::{Column, Kind, Parameters, nearest, parse_array, parse_interval, type_name};
 pub use tine_runtime::multilang;
 pub use tine_runtime::tuple;
-pub use tine_runtime::{Clock, Failure, Progress, Reject, Stop};
+pub use tine_runtime::{Activity, Clock, Failure, Progress, Reject, Stop};
 pub use topology::{Component, Described, Ingested, Receipt, Report, Status, Subscription, Topology, Update};

@@ -72,13 +72,19 @@ impl Meter {
 }
 
 /// One node's counters over all workers. Time spent in the bolts after it is not its own.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Activity {
+    /// The rows that it received.
     pub executed: u64,
+    /// The rows that it gave.
     pub emitted: u64,
+    /// The rows that it sent on to others.
     pub transferred: u64,
+    /// Its rejects.
     pub failed: u64,
+    /// Its own work, on all workers.
     pub busy_ns: u64,
+    /// The same on its busiest worker.
     pub busiest_ns: u64,
 }
 

@@ -171,18 +171,15 @@ impl Listeners {
     }
 }
 
-/// Serves one topology on connections that have proven the token, until `stop` is raised. Then it commits.
+/// Serves one topology on connections that have proven the token, for as long as the process lasts.
 pub(crate) fn serve_behind_nimbus(
     engine: Arc<Engine>,
     name: &str,
-    token: &str,
     mut clients: UnboundedReceiver<(Errand, std::net::TcpStream)>,
     logs: Arc<Logs>,
-    stop: Arc<AtomicBool>,
-    on_ready: impl FnOnce(),
 ) -> Result<(), Error> {
     let limits = Limits::behind_nimbus();
-    let settings = Settings { token: Some(token.into()), allow_plain_text: true, limits, ..Settings::default() };
+    let settings = Settings { allow_plain_text: true, limits, ..Settings::default() };
     let topology = engine.topology(name)?;
     let service = Service::new(Front::new(settings, None, None, logs), engine);
     supervise(&service, async |mut tasks| {
@@ -191,17 +188,13 @@ pub(crate) fn serve_behind_nimbus(
         let ((to_http, for_http), (to_pg, for_pg)) = (unbounded_channel(), unbounded_channel());
         tasks.spawn(http::serve(Arrivals::FromNimbus(for_http), Backend::Engine(service.clone())));
         tasks.spawn(pg::serve(Arrivals::FromNimbus(for_pg), Backend::Engine(service.clone())));
-        tokio::spawn(async move {
-            while let Some((errand, stream)) = clients.recv().await {
-                match errand {
-                    Errand::Http(_) => _ = to_http.send(stream),
-                    Errand::Postgres(_) => _ = to_pg.send(stream),
-                    _ => {}
-                }
+        while let Some((errand, stream)) = clients.recv().await {
+            match errand {
+                Errand::Http(_) => _ = to_http.send(stream),
+                Errand::Postgres(_) => _ = to_pg.send(stream),
+                _ => {}
             }
-        });
-        on_ready();
-        service.serve_until(&stop, tasks, || {}).await;
+        }
         Ok(())
     })
 }

@@ -29,7 +29,7 @@ impl std::ops::Deref for Service {
 /// The commands block. Those for one topology take turns, with each other and with its restarts.
 impl Service {
     pub fn new(front: Arc<Front>, engine: Arc<Engine>) -> Arc<Self> {
-        let supervisor = Supervisor::new(front.logs.clone(), front.settings.limits.restart_delay_ms.duration());
+        let supervisor = Supervisor::new(front.logs.clone(), front.settings.restart_delay_ms.duration());
         Arc::new(Self { front, engine, histories: Default::default(), callers: Default::default(), supervisor })
     }
 

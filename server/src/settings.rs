@@ -30,6 +30,8 @@ pub struct Settings {
     /// `TINE_CALL_TOKEN`, likewise.
     #[serde(skip)]
     pub call_token: Option<String>,
+    /// The first wait before a failed topology is restarted. It doubles with each failure in a row.
+    pub restart_delay_ms: Millis,
     #[serde(flatten)]
     pub limits: Limits,
 }
@@ -47,6 +49,7 @@ impl Default for Settings {
             tls_key: None,
             token: None,
             call_token: None,
+            restart_delay_ms: Millis(500),
             limits: Limits::default(),
         }
     }
@@ -78,8 +81,6 @@ pub struct Limits {
     pub call_timeout_ms: Millis,
     /// For the statements of one request to `/sql`.
     pub query_timeout_ms: Millis,
-    /// The first wait before a failed topology is restarted. It doubles with each failure in a row.
-    pub restart_delay_ms: Millis,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -106,7 +107,6 @@ impl Default for Limits {
             idle_timeout_ms: Millis(300_000),
             call_timeout_ms: Millis(30_000),
             query_timeout_ms: Millis(600_000),
-            restart_delay_ms: Millis(500),
         }
     }
 }

@@ -8,10 +8,7 @@ use tine_engine::{Engine, Event, Failure, Job, Options};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use crate::ward::Ward;
-use crate::{Level, Limits, Logs, server};
-
-/// The runs that a coordinator holds in memory are rewritten whenever its log starts again.
-const RESIDENT_BYTES_MAX: u64 = 16 << 20;
+use crate::{Level, Logs, Settings, server};
 
 /// This process, if a supervisor started it.
 ///
@@ -66,10 +63,9 @@ impl Worker {
     ) -> Result<(), Failure> {
         let (helm, name) = (seat.take_helm()?, &self.launch.placement.name);
         let engine = Arc::new(Engine::on(helm.disk.clone(), Options { crew: Some(helm.crew), ..self.heard(options) })?);
-        engine.limit_resident_bytes(RESIDENT_BYTES_MAX);
         prepare(&engine)?.map(|job| engine.define(name, &job)).transpose()?;
         seat.announce_ready(&helm.disk)?;
-        Ok(server::serve_behind_nimbus(engine, name, &self.token, clients, self.logs.clone(), Arc::default(), || {})?)
+        Ok(server::serve_behind_nimbus(engine, name, clients, self.logs.clone())?)
     }
 
     fn help(
@@ -79,7 +75,7 @@ impl Worker {
         prepare: impl FnOnce(&Engine) -> Result<Option<Job>, Failure>,
     ) -> Result<(), Failure> {
         let resident_bytes = options.memory_bytes / 8;
-        let engine = Engine::without_state(self.heard(options));
+        let engine = Engine::scratch(self.heard(options));
         prepare(&engine)?.inspect(|job| engine.equip(job));
         let (hand, link, prune) = seat.join(resident_bytes)?;
         hand.work(link, |recipe| {
@@ -91,7 +87,7 @@ impl Worker {
     /// Has warnings and peeks go to the log.
     fn heard(&self, options: Options) -> Options {
         let ward =
-            Ward::new(&self.launch.placement.name, self.logs.clone(), Limits::default().restart_delay_ms.duration());
+            Ward::new(&self.launch.placement.name, self.logs.clone(), Settings::default().restart_delay_ms.duration());
         let listener = move |event: Event| {
             ward.sum_up_rows();
             ward.hear(event)

@@ -254,6 +254,6 @@ fn a_report_counts_rows_where_they_pass() {
     let topology = bank();
     let report = std::iter::repeat_with(|| topology.report()).take(1_000_000).find(|it| it.commits > 0).unwrap();
     let of = |owner: &str| report.components.iter().filter(|it| it.owner == owner).collect::<Vec<_>>();
-    assert_eq!((report.commits, of("accounts")[0].is_spout, of("accounts")[0].emitted), (1, true, 2));
-    assert!(of("total").iter().any(|it| it.executed == 2 && it.state_bytes > 0), "{report:#?}");
+    assert_eq!((report.commits, of("accounts")[0].is_spout, of("accounts")[0].activity.emitted), (1, true, 2));
+    assert!(of("total").iter().any(|it| it.activity.executed == 2 && it.state_bytes > 0), "{report:#?}");
 }

@@ -105,7 +105,7 @@ impl Dataflow {
         wiring.live(&heard, &logged, move |place, txid, batch| {
             changes[place].lock().entry(txid).or_default().push(batch)
         })?;
-        let recipe = options.crew.as_ref().map(|_| Recipe::encode(&snapshot, &heard, &logged)).transpose()?;
+        let recipe = options.crew.as_ref().map(|_| Recipe::encode(&snapshot, &heard, &logged, &options)).transpose()?;
         let (nodes, steps, heeded) = (wiring.topology, wiring.steps, wiring.outboxes);
         let follows_time = catalog
             .entries()

@@ -53,18 +53,9 @@ pub struct Component {
     pub is_spout: bool,
     /// Each one's id and grouping.
     pub inputs: Vec<(String, String)>,
-    /// The rows that it received.
-    pub executed: u64,
-    /// The rows that it gave.
-    pub emitted: u64,
-    /// The rows that it sent on to other components.
-    pub transferred: u64,
-    /// Its rejects.
-    pub failed: u64,
-    /// Its own work, on all workers.
-    pub busy_ns: u64,
-    /// The same on its busiest worker.
-    pub busiest_ns: u64,
+    /// What it has done.
+    #[serde(flatten)]
+    pub activity: Activity,
     /// The size of its state.
     pub state_bytes: u64,
     /// The input that is still to be read, if its connector counts bytes.
@@ -121,7 +112,7 @@ impl Topology {
             state_bytes: snapshot.state_ids().map(|state| snapshot.usage(state).bytes).sum(),
             commits: readings.as_ref().map_or(0, |readings| readings.commits),
             commit_ns: readings.as_ref().map_or(0, |readings| readings.commit_time.as_nanos() as u64),
-            rejected: components.iter().map(|component| component.failed).sum(),
+            rejected: components.iter().map(|component| component.activity.failed).sum(),
             components,
         }
     }
@@ -172,12 +163,13 @@ fn components(
             description: step.line.clone(),
             is_spout: step.is_spout,
             inputs,
-            executed: if helpers.is_empty() { own.executed } else { helpers.iter().map(|it| it.executed).sum() },
-            emitted: own.emitted,
-            transferred: own.transferred,
-            failed: total(|it| it.failed),
-            busy_ns: total(|it| it.busy_ns),
-            busiest_ns: total(|it| it.busiest_ns),
+            activity: Activity {
+                executed: if helpers.is_empty() { own.executed } else { helpers.iter().map(|it| it.executed).sum() },
+                failed: total(|it| it.failed),
+                busy_ns: total(|it| it.busy_ns),
+                busiest_ns: total(|it| it.busiest_ns),
+                ..own
+            },
             state_bytes: step.state_ids.iter().map(|&state| snapshot.usage(state).bytes).sum(),
             lag_bytes: spout
                 .and_then(|(backlog, _)| Some(backlog.total_bytes?.saturating_sub(backlog.read_bytes)))

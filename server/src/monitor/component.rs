@@ -5,9 +5,9 @@ use std::sync::Arc;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use serde_json::{Value, json};
-use tine_engine::Component;
+use tine_engine::{Activity, Component};
 
-use super::history::{Counts, Gauges};
+use super::history::Gauges;
 use super::reading::{self, Answer, Reading, Span, WindowQuery, mean_ms, merge};
 use super::window::Window;
 use crate::Service;
@@ -20,7 +20,7 @@ const CAPACITY_SECONDS_MAX: u32 = 600;
 
 pub(super) struct Measured<'a> {
     pub component: &'a Component,
-    pub counts: Counts,
+    pub counts: Activity,
     /// The share of the time for which the busiest worker was in this component.
     pub capacity: f64,
     /// Of the topology, whose rows all complete together.
@@ -36,7 +36,7 @@ pub(super) fn measure(reading: &Reading, window: Window) -> (Span, Vec<Measured<
     };
     let (span, recent) = (reading.over(window), reading.over(Window::Seconds(recently)));
     let measured = |(position, component)| {
-        let [counts, recent_counts]: [Counts; 2] = [&span, &recent].map(|span| span.totals.components[position]);
+        let [counts, recent_counts]: [Activity; 2] = [&span, &recent].map(|span| span.totals.components[position]);
         Measured {
             component,
             counts,
@@ -57,7 +57,7 @@ impl Measured<'_> {
 
     /// No row is acked singly: each that is not rejected commits with its txid.
     pub fn acked(&self) -> u64 {
-        let Counts { emitted, executed, failed, .. } = self.counts;
+        let Activity { emitted, executed, failed, .. } = self.counts;
         if self.component.is_spout { emitted } else { executed.saturating_sub(failed) }
     }
 
@@ -68,7 +68,7 @@ impl Measured<'_> {
     }
 
     pub fn figures(&self) -> Value {
-        let Counts { executed, emitted, transferred, failed, .. } = self.counts;
+        let Activity { executed, emitted, transferred, failed, .. } = self.counts;
         let latency = match self.component.is_spout {
             true => json!({ "completeLatency": self.complete_latency }),
             false => json!({ "processLatency": self.execute_latency() }),

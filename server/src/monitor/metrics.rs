@@ -48,12 +48,14 @@ const OF_TOPOLOGIES: &[Metric<Report>] = &[
 const OF_RESTARTS: &[Metric<u64>] = &[("topology_restarts", Counter, "Restarts after a failure", |it| number(*it))];
 
 const OF_COMPONENTS: &[Metric<Component>] = &[
-    ("component_executed", Counter, "Rows taken in", |it| number(it.executed)),
-    ("component_emitted", Counter, "Rows given out", |it| number(it.emitted)),
-    ("component_transferred", Counter, "Copies of rows sent to bolts", |it| number(it.transferred)),
-    ("component_failed", Counter, "Rows rejected", |it| number(it.failed)),
-    ("component_busy_seconds", Counter, "Time that all workers spent in it", |it| seconds(it.busy_ns)),
-    ("component_busiest_seconds", Counter, "Time that the busiest worker spent in it", |it| seconds(it.busiest_ns)),
+    ("component_executed", Counter, "Rows taken in", |it| number(it.activity.executed)),
+    ("component_emitted", Counter, "Rows given out", |it| number(it.activity.emitted)),
+    ("component_transferred", Counter, "Copies of rows sent to bolts", |it| number(it.activity.transferred)),
+    ("component_failed", Counter, "Rows rejected", |it| number(it.activity.failed)),
+    ("component_busy_seconds", Counter, "Time that all workers spent in it", |it| seconds(it.activity.busy_ns)),
+    ("component_busiest_seconds", Counter, "Time that the busiest worker spent in it", |it| {
+        seconds(it.activity.busiest_ns)
+    }),
     ("component_state_bytes", Gauge, "Size of its state", |it| number(it.state_bytes)),
     ("component_lag_bytes", Gauge, "Input not yet read", |it| number(it.lag_bytes?)),
     ("component_lag_records", Gauge, "Input not yet read", |it| number(it.lag_records?)),

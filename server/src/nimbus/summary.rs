@@ -143,7 +143,9 @@ pub(super) async fn detail(
 
 pub(super) async fn configuration(State(gateway): State<Arc<Gateway>>) -> Json<Value> {
     let (cluster, mut settings) = (&gateway.cluster, json!(gateway.front.settings));
-    settings.as_object_mut().and_then(|fields| fields.shift_remove("state"));
+    if let Some(fields) = settings.as_object_mut() {
+        fields.retain(|name, _| !["state", "restart_delay_ms"].contains(&name.as_str()));
+    }
     let own = json!({ "zookeeper": gateway.ensemble, "storage": cluster.storage.url(), "host": cluster.host });
     Json(merge([settings, own]))
 }

@@ -7,23 +7,12 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::Serialize;
-use tine_engine::{Component, Report, Topology};
+use tine_engine::{Activity, Component, Report, Topology};
 
 use crate::Service;
 
 /// `(step_ms, span_ms)`: one sample for each step is kept for the span.
 const TIERS: [(i64, i64); 3] = [(2000, 600_000), (60_000, 10_800_000), (600_000, 86_400_000)];
-
-/// A component's counters.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Counts {
-    pub executed: u64,
-    pub emitted: u64,
-    pub transferred: u64,
-    pub failed: u64,
-    pub busy_ns: u64,
-    pub busiest_ns: u64,
-}
 
 /// A topology's counters. The components are in the order of its report.
 #[derive(Default, PartialEq)]
@@ -31,15 +20,15 @@ pub(super) struct Totals {
     pub rows: u64,
     pub commits: u64,
     pub commit_ns: u64,
-    pub components: Vec<Counts>,
+    pub components: Vec<Activity>,
 }
 
 impl Totals {
     /// What `report` has counted since `earlier`, of the same run.
     pub fn since(report: &Report, earlier: &Self) -> Self {
-        let counts = |(position, now): (usize, &Component)| {
+        let counts = |(position, Component { activity: now, .. }): (usize, &Component)| {
             let then = earlier.components.get(position).copied().unwrap_or_default();
-            Counts {
+            Activity {
                 executed: now.executed.saturating_sub(then.executed),
                 emitted: now.emitted.saturating_sub(then.emitted),
                 transferred: now.transferred.saturating_sub(then.transferred),
@@ -48,7 +37,7 @@ impl Totals {
                 busiest_ns: now.busiest_ns.saturating_sub(then.busiest_ns),
             }
         };
-        let rows: u64 = report.components.iter().filter(|one| one.is_spout).map(|spout| spout.emitted).sum();
+        let rows: u64 = report.components.iter().filter(|one| one.is_spout).map(|spout| spout.activity.emitted).sum();
         Self {
             rows: rows.saturating_sub(earlier.rows),
             commits: report.commits.saturating_sub(earlier.commits),

@@ -14,7 +14,7 @@ fn run(history: &mut History, start_ms: i64, end_ms: i64) -> Report {
     report.components.truncate(1);
     report.started_us = Some(start_ms * 1000);
     for time_ms in (start_ms + 2000..=end_ms).step_by(2000) {
-        report.components[0].emitted = (time_ms - start_ms) as u64 / 100;
+        report.components[0].activity.emitted = (time_ms - start_ms) as u64 / 100;
         history.record(&report, time_ms);
     }
     report
