@@ -31,9 +31,10 @@ public final class RunQuery {
             // Garbage left by the previous job is not this job's cost.
             System.gc();
             long start = System.nanoTime();
-            Table query = define(Files.readString(Path.of(paths[0])).split(";\n"));
+            Configuration settings = new Configuration();
+            Table query = define(settings, Files.readString(Path.of(paths[0])).split(";\n"));
             if (paths.length == 1) {
-                runWithinPatience(query);
+                runWithinPatience(query, settings);
             } else {
                 writeFinalRows(query, Path.of(paths[1]));
             }
@@ -43,18 +44,17 @@ public final class RunQuery {
         Runtime.getRuntime().exit(0);
     }
 
-    /** The property {@code patience} is the seconds after which a job is cancelled. */
-    private static void runWithinPatience(Table query) throws Exception {
+    /** The setting {@code patience} is the seconds after which a job is cancelled. */
+    private static void runWithinPatience(Table query, Configuration settings) throws Exception {
         TableResult result = query.executeInsert(TableDescriptor.forConnector("blackhole").build());
         try {
-            result.await(Long.getLong("patience", Integer.MAX_VALUE), TimeUnit.SECONDS);
+            result.await(Long.parseLong(settings.getString("patience", "1000000")), TimeUnit.SECONDS);
         } catch (TimeoutException unfinished) {
             result.getJobClient().orElseThrow().cancel().get();
         }
     }
 
-    private static Table define(String[] statements) {
-        Configuration settings = new Configuration();
+    private static Table define(Configuration settings, String[] statements) {
         int next = 0;
         for (; statements[next].startsWith("SET "); next++) {
             String[] setting = statements[next].substring("SET ".length()).split(" = ");

@@ -13,7 +13,7 @@ from tinebench.engines import tine
 from tinebench.process import BenchError
 from tinebench.suites import SUITES
 
-PEERS = ("duckdb", "flink")
+PEERS = ("duckdb", "flink", "dbsp", "one-core")
 
 
 def comma_list(text: str) -> list[str]:
@@ -25,14 +25,14 @@ def parse_options() -> Options:
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)} (default: all)")
     add("--only", type=comma_list, metavar="CASES", help="run only these cases, such as q4,q5")
-    add("--peers", type=comma_list, help="time these of duckdb,flink, or '' for none (default: the suite's own)")
+    add("--peers", type=comma_list, help=f"time these of {','.join(PEERS)}, or '' for none (default: all)")
     add("--scale", type=float, default=1.0, metavar="X", help="multiply the size of each input")
     add("--runs", type=int, default=3, metavar="N", help="runs for each median (default: 3)")
     add("--flink-runs", type=int, metavar="N", help="the same for Flink (default: --runs)")
     add("--tine", type=Path, metavar="PATH", help="use this binary instead of building one")
     add("--reuse-peers", action="store_true", help="use a peer's saved timing where there is one")
     add("--peers-only", action="store_true", help="time the peers and save their timings, without Tine")
-    add("--all-views", action="store_true", help="nexmark: time every query as a view against DuckDB")
+    add("--chart", type=Path, metavar="SVG", help="where headline draws its chart (default: in the cache folder)")
     options = parser.parse_args(namespace=Options())
     for given, known in ((options.suites, SUITES), (options.peers or [], PEERS)):
         if unknown := [name for name in given if name not in known]:

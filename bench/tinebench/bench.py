@@ -23,7 +23,7 @@ class Options:
     tine: Path | None
     reuse_peers: bool
     peers_only: bool
-    all_views: bool
+    chart: Path | None
 
 
 class Bench:
@@ -38,7 +38,7 @@ class Bench:
         self.failures: list[str] = []
         self.cases_run = 0
 
-    def scaled(self, size: int) -> int:
+    def scaled(self, size: float) -> int:
         return max(1, round(size * self.options.scale))
 
     def cases(self, names: Iterable[str]) -> list[str]:
@@ -67,24 +67,24 @@ class Bench:
         progress(f"{self.suite} {case}: {engine} {measurement.seconds:.4g} s")
         return measurement
 
-    def duckdb(self, case: str, sql: str) -> Measurement | None:
-        if not self._wants("duckdb", by_default=True):
+    def duckdb(self, case: str, sql: str, runs: int | None = None) -> Measurement | None:
+        if not self.wants("duckdb"):
             return None
         script = self.script(f"{case}_duckdb", sql)
         version = cache.digest(sql, cache.pins("base").read_text())
-        return self._peer(case, "duckdb", version, lambda: duck.measure(script, self.options.runs))
+        return self.peer(case, "duckdb", version, lambda: duck.measure(script, runs or self.options.runs))
 
-    def flink(self, case: str, job: Callable[[], flink.Job], *, by_default: bool) -> Measurement | None:
-        if not self._wants("flink", by_default=by_default):
+    def flink(self, case: str, job: Callable[[], flink.Job]) -> Measurement | None:
+        if not self.wants("flink"):
             return None
         wanted = job()
         runs = self.options.flink_runs or self.options.runs
-        return self._peer(case, "flink", wanted.version(), lambda: flink.measure(wanted, self.folder / case, runs))
+        return self.peer(case, "flink", wanted.version(), lambda: flink.measure(wanted, self.folder / case, runs))
 
-    def _wants(self, peer: str, *, by_default: bool) -> bool:
-        return by_default if self.options.peers is None else peer in self.options.peers
+    def wants(self, peer: str) -> bool:
+        return self.options.peers is None or peer in self.options.peers
 
-    def _peer(self, case: str, peer: str, version: str, measure: Callable[[], Measurement]) -> Measurement:
+    def peer(self, case: str, peer: str, version: str, measure: Callable[[], Measurement]) -> Measurement:
         """`version` covers the query, input and settings, so that a saved timing of other work is never reused."""
         saved = self._saved(case, peer, version)
         if self.options.reuse_peers and saved.exists():

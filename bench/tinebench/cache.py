@@ -45,6 +45,20 @@ def packages(name: str) -> Path:
     return made_once(f"packages/{name}-{digest(pins(name).read_text())}", lambda to: process.run([*install, to]))
 
 
+def built(crate: str) -> Path:
+    """The folder with the programs of a crate in `bench/`, which is outside the workspace's build."""
+    cargo: process.Command = [
+        "cargo",
+        "build",
+        "--release",
+        "--locked",
+        "--manifest-path",
+        BENCH / crate / "Cargo.toml",
+    ]
+    process.run([*cargo, "--target-dir", CACHE / crate])
+    return CACHE / crate / "release"
+
+
 def disk_bytes(folder: Path) -> int:
     """The space that a folder's files take, not counting holes. The files may come and go meanwhile."""
     total = 0

@@ -14,6 +14,8 @@ class Case:
     tine: Measurement | None
     duckdb: Measurement | None = None
     flink: Measurement | None = None
+    dbsp: Measurement | None = None
+    one_core: Measurement | None = None
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,11 @@ def _memory_ratio(case: Case) -> float | None:
 
 TIME_OF_DUCKDB = Figure("Tine's time / DuckDB's", lambda case: _time_ratio(case.tine, case.duckdb))
 SPEED_OF_FLINK = Figure("Flink's time / Tine's", lambda case: _time_ratio(case.flink, case.tine))
+SPEED_OF_DBSP = Figure("dbsp's time / Tine's", lambda case: _time_ratio(case.dbsp, case.tine))
+SPEED_OF_ONE_CORE = Figure("One core's time / two's", lambda case: _time_ratio(case.one_core, case.tine))
 MEMORY_OF_FLINK = Figure("Tine's memory / Flink's", _memory_ratio)
 MEMORY = Figure("Tine's memory", lambda case: _peak_mb(case.tine), " MB")
+RATIOS = (TIME_OF_DUCKDB, SPEED_OF_FLINK, SPEED_OF_DBSP, SPEED_OF_ONE_CORE, MEMORY_OF_FLINK)
 
 
 @dataclass(frozen=True)
@@ -82,13 +87,16 @@ def show(title: str, cases: Sequence[Case], targets: Sequence[Target] = ()) -> N
         **_engine_columns("Tine", [case.tine for case in cases]),
         **_engine_columns("DuckDB", [case.duckdb for case in cases]),
         **_engine_columns("Flink", [case.flink for case in cases]),
-        **{figure.label: _ratio_column(figure, cases) for figure in (TIME_OF_DUCKDB, SPEED_OF_FLINK, MEMORY_OF_FLINK)},
+        **_engine_columns("dbsp", [case.dbsp for case in cases]),
+        **_engine_columns("One core", [case.one_core for case in cases]),
+        **{figure.label: _ratio_column(figure, cases) for figure in RATIOS},
     }
     columns = {label: cells for label, cells in columns.items() if set(cells) != {report.ABSENT}}
     *rows, means = map(list, zip(*columns.values(), strict=True))
     has_means = len(cases) > 1 and any(cell != report.ABSENT for cell in means[1:])
     report.table(title, list(columns), [*rows, means] if has_means else rows)
-    if dates := sorted(peer.taken for case in cases for peer in (case.duckdb, case.flink) if peer and peer.reused):
+    peers = (peer for case in cases for peer in (case.duckdb, case.flink, case.dbsp))
+    if dates := sorted(peer.taken for peer in peers if peer and peer.reused):
         report.paragraph(f"\\* A saved timing, not from this run. The oldest is from {dates[0]}.")
     if verdicts := [row for target in targets if (row := target.row(cases))]:
         report.table("Targets", ["Target", "Mean or worst", "Verdict"], verdicts)

@@ -1,4 +1,4 @@
-"""`launcher.py FILE COMMAND...` runs the command, and writes its seconds and peak resident bytes to the file.
+"""`launcher.py FILE COMMAND...` runs the command, and writes its seconds, CPU seconds and peak resident bytes.
 
 A child's peak starts at its parent's, so a command must be started by a process as small as this one.
 """
@@ -18,7 +18,7 @@ def main() -> int:
     _, status, usage = os.wait4(child, 0)
     seconds = time.perf_counter() - start
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    os.write(os.open(file, os.O_WRONLY), f"{seconds} {peak_bytes}".encode())
+    os.write(os.open(file, os.O_WRONLY), f"{seconds} {usage.ru_utime + usage.ru_stime} {peak_bytes}".encode())
     code = os.waitstatus_to_exitcode(status)
     return code if code >= 0 else 128 - code
 

@@ -22,6 +22,7 @@ class BenchError(Exception):
 @dataclass(frozen=True)
 class Usage:
     seconds: float
+    cpu_seconds: float
     peak_bytes: int
     stdout: str
 
@@ -46,5 +47,5 @@ def run(command: Command, environment: Mapping[str, str] | None = None) -> Usage
         if done.returncode != 0:
             shown = shlex.join(map(str, command))
             raise BenchError(f"exit status {done.returncode} from {shown}\n{done.stderr[-ERROR_CHARACTERS_MAX:]}")
-        seconds, peak_bytes = usage.read().split()
-    return Usage(float(seconds), int(peak_bytes), done.stdout)
+        seconds, cpu_seconds, peak_bytes = usage.read().split()
+    return Usage(float(seconds), float(cpu_seconds), int(peak_bytes), done.stdout)

@@ -1,11 +1,12 @@
 //! The queries. Each parses only the fields that it needs, and indexes its rows as it reads them.
 
 use std::cmp::Ordering;
+use std::collections::HashMap;
 use std::path::Path;
 
 use chrono::DateTime;
 use dbsp::algebra::UnimplementedSemigroup;
-use dbsp::operator::{CmpFunc, Fold, Generator, Max};
+use dbsp::operator::{CmpFunc, Fold, Max, TransactionGenerator};
 use dbsp::utils::{Tup2, Tup3, Tup6, Tup7};
 use dbsp::{Circuit, DBData, OrdIndexedZSet, OrdZSet, RootCircuit, Stream, ZWeight};
 
@@ -14,6 +15,14 @@ use crate::{Answer, keep};
 
 const DAY_MS: i64 = 86_400_000;
 
+/// A commit takes several of dbsp's steps, and what a source gave during those would wait for the next transaction.
+fn each_transaction<B: Clone + Default + 'static>(
+    circuit: &RootCircuit,
+    mut read: impl FnMut() -> B + 'static,
+) -> Stream<RootCircuit, B> {
+    circuit.add_source(TransactionGenerator::new(move |commits| if commits { read() } else { B::default() }))
+}
+
 fn indexed<K: DBData, V: DBData>(
     circuit: &RootCircuit,
     path: &Path,
@@ -21,14 +30,14 @@ fn indexed<K: DBData, V: DBData>(
     parse: fn(Fields) -> (K, V),
 ) -> Stream<RootCircuit, OrdIndexedZSet<K, V>> {
     let mut lines = Lines::open(path, steps);
-    circuit.add_source(Generator::new(move || {
+    each_transaction(circuit, move || {
         let mut rows = Vec::new();
         lines.step(|line| {
             let (key, value) = parse(Fields::new(line));
             rows.push(Tup2(Tup2(key, value), 1));
         });
         OrdIndexedZSet::from_tuples((), rows)
-    }))
+    })
 }
 
 fn time(ms: i64, format: &str) -> String {
@@ -37,13 +46,19 @@ fn time(ms: i64, format: &str) -> String {
 
 pub fn word_count(circuit: &RootCircuit, file: &Path, steps: u64, answer: Answer) {
     let mut lines = Lines::open(file, steps);
-    let words = circuit.add_source(Generator::new(move || {
-        let mut words = Vec::new();
+    let words = each_transaction(circuit, move || {
+        // Equal words become one weight by hashing, which is far cheaper than the sort by which a batch would merge them.
+        let mut weights = HashMap::<String, ZWeight, foldhash::fast::RandomState>::default();
         lines.step(|line| {
-            words.extend(str::from_utf8(line).unwrap().split_ascii_whitespace().map(|word| Tup2(word.into(), 1)))
+            for word in str::from_utf8(line).unwrap().split_ascii_whitespace() {
+                match weights.get_mut(word) {
+                    Some(weight) => *weight += 1,
+                    None => _ = weights.insert(word.into(), 1),
+                }
+            }
         });
-        OrdZSet::<String>::from_keys((), words)
-    }));
+        OrdZSet::from_keys((), weights.into_iter().map(|(word, weight)| Tup2(word, weight)).collect())
+    });
     keep(&words.weighted_count(), answer, |word, count| format!("{word},{count}"));
 }
 

@@ -19,13 +19,13 @@ static ALLOCATOR: dbsp::mimalloc::MiMalloc = dbsp::mimalloc::MiMalloc;
 /// Each row's weight by its line of CSV, if the rows are wanted.
 type Answer = Option<Arc<Mutex<HashMap<String, ZWeight>>>>;
 
-/// Holds the view, as Tine does.
+/// Holds the view, as Tine does. This kind of trace is the one that the last operator keeps anyway, so it is no copy.
 fn keep<K: DBData, V: DBData>(
     view: &Stream<RootCircuit, OrdIndexedZSet<K, V>>,
     answer: Answer,
     line: fn(&K, &V) -> String,
 ) {
-    view.integrate_trace();
+    view.accumulate_integrate_trace();
     if let Some(answer) = answer {
         view.inspect(move |changes| {
             let mut rows = answer.lock().unwrap();

@@ -13,6 +13,7 @@ from tinebench import cache, process, sql
 from tinebench.measurement import Measurement
 
 RUNNER = cache.BENCH / "flink" / "RunQuery.java"
+CHECKPOINTS = cache.CACHE / "flink-checkpoints"
 
 JVM_OPTIONS = (
     "-XX:+UseParallelGC",
@@ -58,8 +59,26 @@ class Job:
 
 def measure(job: Job, stem: Path, runs: int) -> Measurement:
     """Leaves the scripts and the sample's rows in files whose paths start with `stem`."""
-    checkpoints = Path(f"{stem}_flink_checkpoints")
-    durable = {**CHECKPOINTING, "execution.checkpointing.dir": checkpoints.as_uri()}
+    (sample, empty, full), rows = _write_scripts(job, stem), Path(f"{stem}_flink.csv")
+    usage = _run([f"{sample}{os.pathsep}{rows}", empty, empty, *[full] * runs], job.jars)
+    if job.check:
+        job.check(rows)
+    # The first job on empty input loads the blackhole's and the checkpoints' classes, so the second is the start-up.
+    start_up, *totals = map(float, usage.stdout.split()[-runs - 1 :])
+    return Measurement([total - start_up for total in totals], usage.peak_bytes)
+
+
+def seconds_in_one_jvm(jobs: Mapping[str, Job], stem: Path) -> dict[str, float]:
+    """One run of each, warmed and less its start-up as in `measure`, but without its memory or its answer."""
+    scripts = [script for name, job in jobs.items() for script in _write_scripts(job, Path(f"{stem}_{name}"))]
+    seconds = list(map(float, _run(scripts).stdout.split()[-len(scripts) :]))
+    return {name: full - empty for name, empty, full in zip(jobs, seconds[1::3], seconds[2::3], strict=True)}
+
+
+def _write_scripts(job: Job, stem: Path) -> tuple[Path, Path, Path]:
+    """Those for the sample, the empty input and the full one."""
+    durable = {**CHECKPOINTING, "execution.checkpointing.dir": CHECKPOINTS.as_uri()}
+    patience = {"patience": str(job.patience_seconds)} if job.patience_seconds else {}
 
     def write(name: str, script: str, extra: Mapping[str, str]) -> Path:
         file = Path(f"{stem}_flink_{name}.sql")
@@ -68,18 +87,15 @@ def measure(job: Job, stem: Path, runs: int) -> Measurement:
         return file
 
     # Collected rows are held back until a checkpoint, so the sample runs without them.
-    sample, rows = write("sample", job.sample, {}), Path(f"{stem}_flink.csv")
-    empty, full = write("empty", job.empty, durable), write("full", job.full, durable)
-    jobs: process.Command = [f"{sample}{os.pathsep}{rows}", empty, empty, *[full] * runs]
-    patience = [f"-Dpatience={job.patience_seconds}"] if job.patience_seconds else []
-    class_path = os.pathsep.join([_class_path(), *map(str, job.jars)])
-    usage = process.run(["java", *JVM_OPTIONS, *patience, "-cp", class_path, "RunQuery", *jobs])
-    cache.remove(checkpoints)
-    if job.check:
-        job.check(rows)
-    # The first job on empty input loads the blackhole's and the checkpoints' classes, so the second is the start-up.
-    start_up, *totals = map(float, usage.stdout.split()[-runs - 1 :])
-    return Measurement([total - start_up for total in totals], usage.peak_bytes)
+    sample = write("sample", job.sample, {})
+    return sample, write("empty", job.empty, durable), write("full", job.full, durable | patience)
+
+
+def _run(jobs: process.Command, jars: Sequence[Path] = ()) -> process.Usage:
+    class_path = os.pathsep.join([_class_path(), *map(str, jars)])
+    usage = process.run(["java", *JVM_OPTIONS, "-cp", class_path, "RunQuery", *jobs])
+    cache.remove(CHECKPOINTS)
+    return usage
 
 
 def _class_path() -> str:

@@ -62,7 +62,7 @@ def psql(port: int, sql: str, database: str = "serving") -> str:
 
 
 @contextmanager
-def postgres() -> Iterator[int]:
+def postgres(*more_settings: str) -> Iterator[int]:
     """Commits are synchronous, as by default. The table fits in its buffers, and no checkpoint falls in a run."""
     programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
     if not programs:
@@ -76,6 +76,7 @@ def postgres() -> Iterator[int]:
         subprocess.run(initdb, check=True, capture_output=True, user=user, cwd="/")
         settings = ["--shared_buffers=1GB", "--max_wal_size=16GB", "--checkpoint_timeout=1h"]
         command: process.Command = [programs / "postgres", "-D", folder, "-k", folder, "-h", HOST, "-p", str(port)]
-        with running([*command, *settings], lambda: _succeeds(["pg_isready", "-h", HOST, "-p", str(port)]), user):
+        ping = ["pg_isready", "-h", HOST, "-p", str(port)]
+        with running([*command, *settings, *more_settings], lambda: _succeeds(ping), user):
             psql(port, "CREATE DATABASE serving", "postgres")
             yield port

@@ -4,12 +4,14 @@ from collections.abc import Callable
 
 from tinebench.bench import Bench
 from tinebench.suites import (
+    backends,
     cluster,
+    connectors,
     flat,
+    headline,
     kafka,
     lookup,
     memory,
-    nexmark,
     postgres,
     scan,
     serving,
@@ -17,14 +19,16 @@ from tinebench.suites import (
     tfidf,
     tpch,
     update,
+    wide,
     wordcount,
 )
 
 SUITES: dict[str, Callable[[Bench], None]] = {
+    "backends": backends.run,
+    "headline": headline.run,
     "wordcount": wordcount.run,
     "tfidf": tfidf.run,
     "lookup": lookup.run,
-    "nexmark": nexmark.run,
     "tpch": tpch.run,
     "scan": scan.run,
     "update": update.run,
@@ -35,4 +39,6 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "kafka": kafka.run,
     "postgres": postgres.run,
     "cluster": cluster.run,
+    "wide": wide.run,
+    "connectors": connectors.run,
 }

@@ -7,16 +7,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tinebench import answers, cache, report, sql
+from tinebench import cache, report
 from tinebench.bench import Bench
 from tinebench.engines import cluster
 from tinebench.engines.cluster import Cluster
 from tinebench.engines.tine import Tine
-from tinebench.inputs import nexmark, text
 from tinebench.measurement import Measurement
 from tinebench.process import BenchError
-from tinebench.suites import wordcount
-from tinebench.suites.nexmark import ALL_ROWS, EVENTS
+from tinebench.workloads import WORKLOADS, Workload
 
 JOBS = ("wordcount", "q4", "q5")
 SHARE_OF_ONE_PROCESS_MIN = 0.7
@@ -39,14 +37,12 @@ LOOPBACK_BYTES = Path("/sys/class/net/lo/statistics/tx_bytes")
 
 @dataclass(frozen=True)
 class Job:
+    work: Workload
     events: int
     script: Path
-    duckdb_script: str
-    answer: str
 
     def check(self, engine: Tine | Cluster) -> None:
-        with answers.oracle(self.duckdb_script) as oracle:
-            oracle.check("Tine", self.answer, engine.query(self.answer))
+        self.work.check("Tine", self.events, engine.query(self.work.answer))
 
 
 def run(bench: Bench) -> None:
@@ -76,19 +72,9 @@ def run(bench: Bench) -> None:
 
 
 def _job(bench: Bench, name: str, share: float = 1) -> Job:
-    if name == "wordcount":
-        words = bench.scaled(round(wordcount.WORDS * share))
-        # Not the example, whose query only one side would run.
-        statements = sql.script(
-            "CREATE SOURCE lines (line TEXT) "
-            f"WITH (connector = 'file', path = {sql.literal(text.words(words))}, format = 'text')",
-            "CREATE MATERIALIZED VIEW counts AS "
-            "SELECT word, count(*) AS n FROM lines, unnest(split(line)) AS t(word) GROUP BY word",
-        )
-        return Job(words, bench.script(f"{name}_{words}", statements), wordcount.duckdb_script(words), wordcount.ANSWER)
-    events = bench.scaled(round(EVENTS * share))
-    script = bench.script(f"{name}_{events}", nexmark.tine_view(name, events))
-    return Job(events, script, nexmark.duckdb_table(name, events), ALL_ROWS)
+    work = WORKLOADS[name]
+    events = bench.scaled(work.size * share)
+    return Job(work, events, bench.script(f"{name}_{events}", work.tine_view(events)))
 
 
 def _seconds(work: Callable[[], object]) -> float:

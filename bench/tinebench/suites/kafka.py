@@ -67,7 +67,7 @@ def run(bench: Bench) -> None:
         script = sql.script(_source("SOURCE", address, "bid"), f"CREATE MATERIALIZED VIEW answer AS {QUERY}")
         tine = bench.record("json", "tine", bench.tine.measure(bench.script("json", script)))
         _check("Tine", events, bench.tine.query(ANSWER))
-        peer = bench.flink("json", lambda: _flink_job(address), by_default=True)
+        peer = bench.flink("json", lambda: _flink_job(address))
 
     times = {"Tine": (tine.seconds, tine.peak_bytes)} | {f"{name}, bare": (it, None) for name, it in bare.items()}
     goals = {f"{SHARE_OF_BARE:.0%} of the best bare consumer's rate": min(bare.values()) / SHARE_OF_BARE}

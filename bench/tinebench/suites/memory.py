@@ -10,7 +10,7 @@ from tinebench.bench import Bench
 from tinebench.engines import flink
 from tinebench.engines.tine import Tine
 from tinebench.inputs import nexmark, text
-from tinebench.suites.nexmark import EVENTS, flink_job
+from tinebench.workloads import EVENTS, WORKLOADS
 
 KEYS = 50_000_000
 SAMPLE_KEYS = 200_000
@@ -53,7 +53,7 @@ def _row(bench: Bench, tine: Tine, name: str) -> list[str]:
             oracle.check("Tine", SUMMARY, tine.query(SUMMARY))
     rocksdb = {"state.backend.type": "rocksdb", "taskmanager.memory.managed.size": memory}
     patience = int(FLINK_TIMES_MAX * ours.seconds) + FLINK_START_UP_SECONDS_MAX
-    theirs = bench.flink(name, lambda: replace(job, settings=rocksdb, patience_seconds=patience), by_default=True)
+    theirs = bench.flink(name, lambda: replace(job, settings=rocksdb, patience_seconds=patience))
     limit_bytes, peak_bytes, disk_bytes = MEMORY_MIB[name] << 20, ours.peak_bytes or 0, ours.state_bytes or 0
     cells = [name, *map(report.megabytes, (limit_bytes, live_bytes, peak_bytes))]
     cells += [report.verdict(peak_bytes <= 1.5 * limit_bytes + 100 * report.MB), report.megabytes(disk_bytes)]
@@ -67,7 +67,7 @@ def _row(bench: Bench, tine: Tine, name: str) -> list[str]:
 
 
 def _nexmark(name: str, events: int) -> tuple[str, flink.Job]:
-    return nexmark.tine_blackhole(name, events), flink_job(name, events)
+    return nexmark.tine_blackhole(name, events), WORKLOADS[name].flink_job(events)
 
 
 def _count(keys: int) -> tuple[str, flink.Job]:

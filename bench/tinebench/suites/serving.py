@@ -64,17 +64,11 @@ def _median(loads: list[Load]) -> Load:
     return Load(*(statistics.median(vars(load)[field] for load in loads) for field in vars(loads[0])))
 
 
-def _build() -> Path:
-    manifest, target = cache.BENCH / "load" / "Cargo.toml", cache.CACHE / "load"
-    process.run(["cargo", "build", "--release", "--locked", "--manifest-path", manifest, "--target-dir", target])
-    return target / "release" / "load"
-
-
 def run(bench: Bench) -> None:
     cases = bench.cases(["reads", "writes", "latency"])
     if not bench.tine or not cases:
         return
-    client = Client(_build(), bench.scaled(KEYS), bench.options.runs)
+    client = Client(cache.built("load") / "load", bench.scaled(KEYS), bench.options.runs)
     fill = TABLES + FILL.format(last=client.keys - 1)
     os.environ["TINE_TOKEN"] = secrets.token_hex()
     cache.remove(bench.tine.state)
