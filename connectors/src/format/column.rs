@@ -180,9 +180,17 @@ impl<'a> Column<'a> {
     #[inline(always)]
     fn view(&mut self, bytes: &[u8]) -> u128 {
         let offset = bytes.as_ptr().addr().wrapping_sub(self.input.as_ptr().addr());
-        if offset < self.input.len() {
-            return make_view(bytes, 0, offset as u32);
+        // Arrow's own branches on each length that a view can hold.
+        if let Some(head) = self.input.get(offset..).and_then(<[u8]>::first_chunk) {
+            let (head, len) = (u128::from_le_bytes(*head), bytes.len());
+            let held = (head & !(u128::MAX << (8 * len.min(12)))) << 32;
+            return len as u128 | if len <= 12 { held } else { u128::from(held as u64) | (offset as u128) << 96 };
         }
+        self.copied_view(bytes)
+    }
+
+    #[inline(never)]
+    fn copied_view(&mut self, bytes: &[u8]) -> u128 {
         let offset = self.copied.len();
         self.copied.extend_from_slice(bytes);
         make_view(bytes, 1, offset as u32)
@@ -255,6 +263,7 @@ impl<'a> Column<'a> {
             _ if self.spelling.null_literal.as_deref() == Some(text) => self.push_null()?,
             Kind::Text => self.push_text(text),
             Kind::Bytes => self.push_plain(text)?,
+            Kind::Timestamp if let Some(micros) = self.spelling.times.iso_timestamp(text) => self.push_narrow(micros),
             Kind::Integer { .. } if parse_short_integer(text).is_some_and(|value| self.try_integer(value)) => {}
             Kind::Integer { .. } | Kind::Float32 | Kind::Float64 | Kind::Decimal { .. } => {
                 let plain = self.spelling.plain_number(text.trim_ascii());
@@ -351,7 +360,7 @@ impl<'a> Column<'a> {
             self.null_rows.drain(..).for_each(|row| valid.set_bit(row, false));
             NullBuffer::new(valid.finish())
         });
-        let (narrow, wide) = (take(&mut self.narrow), take(&mut self.wide));
+        let (narrow, wide) = (take_sized(&mut self.narrow), take_sized(&mut self.wide));
         let array: ArrayRef = match self.data_type {
             _ if matches!(self.kind, Kind::Text | Kind::Bytes) => {
                 let copied = (!self.copied.is_empty()).then(|| Buffer::from_vec(take(&mut self.copied)));
@@ -385,6 +394,11 @@ impl<'a> Column<'a> {
         }
         cast_with_options(&array, self.data_type, &CastOptions { safe: false, ..CastOptions::default() })
     }
+}
+
+/// The next batch is likely to be as long as this one.
+fn take_sized<T>(values: &mut Vec<T>) -> Vec<T> {
+    std::mem::replace(values, Vec::with_capacity(values.len()))
 }
 
 /// Takes stored bits for values of a type of the same width.

@@ -8,6 +8,7 @@ use jiter::{Jiter, JiterErrorType, JiterResult, JsonErrorType, NumberInt, Peek};
 use tine_runtime::Failure;
 
 use super::column::{Column, Flaw, Kind};
+use super::json_plain;
 use super::rows::{Records, Rows};
 
 /// How many of an object's keys are remembered.
@@ -134,6 +135,7 @@ impl<'a> Parser<'a> {
 
     /// Gives every column its value for `row`.
     fn object(&mut self, columns: &mut [Column], shape: &mut Shape<'a>, row: usize) -> Result<(), Flaw> {
+        let mut unfilled = columns.len();
         for place in 0.. {
             let key = match shape.keys.get(place) {
                 Some(key) if key.begins(self.rest()) => {
@@ -157,8 +159,13 @@ impl<'a> Parser<'a> {
             // Of two values for one key, the last counts.
             if columns[index].len > row {
                 columns[index].truncate(row);
+                unfilled += 1;
             }
             self.value(&mut columns[index], &mut shape.nested[index])?;
+            unfilled -= 1;
+        }
+        if unfilled == 0 {
+            return Ok(());
         }
         columns.iter_mut().filter(|column| column.len == row).try_for_each(Column::push_null)
     }
@@ -182,6 +189,24 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     fn value(&mut self, column: &mut Column, shape: &mut Shape<'a>) -> Result<(), Flaw> {
+        match self.peek() {
+            Some(b'"') if let Some(text) = json_plain::string(self.line, self.at) => {
+                self.at += text.len() + 2;
+                column.push_string(text)
+            }
+            Some(b'0'..=b'9')
+                if let Some((value, end)) = json_plain::integer(self.line.as_bytes(), self.at)
+                    && column.try_integer(value) =>
+            {
+                self.at = end;
+                Ok(())
+            }
+            _ => self.any_value(column, shape),
+        }
+    }
+
+    #[inline(never)]
+    fn any_value(&mut self, column: &mut Column, shape: &mut Shape<'a>) -> Result<(), Flaw> {
         let (first, start) = (self.peek(), self.at);
         match (first, column.kind) {
             (Some(b'"'), _) => return self.read(|jiter| jiter.known_str().map(|text| column.push_string(text)))?,

@@ -77,3 +77,40 @@ fn block_matches<const N: usize>(block: &[u8; 64], needles: [u8; N]) -> u64 {
     let gather = |word: &[u8; 8]| u64::from_le_bytes(*word).wrapping_mul(0x0102_0408_1020_4080) >> 56;
     hits.as_chunks().0.iter().enumerate().fold(0, |bits, (index, word)| bits | gather(word) << (8 * index))
 }
+
+/// The first quote, backslash or control character from `from` on. It gives up on fewer than 16 bytes in all.
+#[inline(always)]
+pub fn first_unplain(bytes: &[u8], mut from: usize) -> Option<usize> {
+    while let Some(lanes) = bytes[from..].first_chunk::<32>() {
+        let bits = lanes.as_chunks().0.iter().rev().fold(0, |bits, lane| bits << 16 | unplain(lane));
+        if bits != 0 {
+            return Some(from + bits.trailing_zeros() as usize);
+        }
+        from += 32;
+    }
+    // The last two lanes may overlap each other, and what has been seen.
+    let last = bytes.len().checked_sub(16)?;
+    let first = from.min(last);
+    let bits =
+        (unplain(bytes[first..].first_chunk()?) | unplain(bytes.last_chunk()?) << (last - first)) >> (from - first);
+    (bits != 0).then(|| from + bits.trailing_zeros() as usize)
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn unplain(lane: &[u8; 16]) -> u32 {
+    use std::arch::x86_64::*;
+    // SAFETY: as above.
+    unsafe {
+        let lane = _mm_loadu_si128(lane.as_ptr().cast());
+        let [quotes, slashes] = [b'"', b'\\'].map(|needle| _mm_cmpeq_epi8(lane, _mm_set1_epi8(needle as i8)));
+        let controls = _mm_cmpeq_epi8(_mm_min_epu8(lane, _mm_set1_epi8(0x1f)), lane);
+        _mm_movemask_epi8(_mm_or_si128(_mm_or_si128(quotes, slashes), controls)) as u32
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+#[inline(always)]
+fn unplain(lane: &[u8; 16]) -> u32 {
+    lane.iter().rev().fold(0, |bits, byte| bits << 1 | u32::from(matches!(byte, b'"' | b'\\' | ..b' ')))
+}

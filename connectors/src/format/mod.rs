@@ -10,6 +10,7 @@ mod debezium;
 mod fields;
 mod infer;
 mod json;
+mod json_plain;
 mod lines;
 mod marks;
 mod messages;

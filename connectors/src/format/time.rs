@@ -93,12 +93,15 @@ impl Times {
         ]
     }
 
+    /// The usual case of [`timestamp`](Self::timestamp).
+    #[inline(always)]
+    pub fn iso_timestamp(&self, text: &str) -> Option<i64> {
+        if self.timestamp_format.is_none() { iso(text.as_bytes()) } else { None }
+    }
+
     /// Microseconds since 1970 in UTC.
-    #[inline]
     pub fn timestamp(&self, text: &str) -> Result<i64, Why> {
-        if self.timestamp_format.is_none()
-            && let Some(micros) = iso(text.as_bytes())
-        {
+        if let Some(micros) = self.iso_timestamp(text) {
             return Ok(micros);
         }
         let is_number = || text.parse::<f64>().is_ok_and(f64::is_finite);

@@ -146,9 +146,15 @@ fn parse_digits_at_once(digits: &[u8]) -> Option<i64> {
     if (word.wrapping_add(0x7676_7676_7676_7676) | word) & 0x8080_8080_8080_8080 != 0 {
         return None;
     }
+    Some(sum_digits(word))
+}
+
+/// The number whose eight digits are these bytes, the last in the top one.
+#[inline(always)]
+pub fn sum_digits(word: u64) -> i64 {
     let pairs = (word * 10 + (word >> 8)) & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-    Some(((fours & 0xffff) * 10_000 + (fours >> 32)) as i64)
+    ((fours & 0xffff) * 10_000 + (fours >> 32)) as i64
 }
 
 pub fn parse_integer(text: &str, range: RangeInclusive<i128>) -> Result<i128, Why> {
