@@ -60,7 +60,7 @@ impl Reader {
     pub fn weight(&mut self, key: Key, suffix: &[u8]) -> Result<i64> {
         self.seek(key, suffix)?;
         let horizon = self.horizon;
-        let entry = self.next_merged()?.filter(|entry| entry.suffix == suffix && entry.expires > horizon);
+        let entry = self.next_merged()?.filter(|entry| short::equal(entry.suffix, suffix) && entry.expires > horizon);
         Ok(entry.map_or(0, |entry| entry.weight()))
     }
 

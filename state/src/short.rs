@@ -39,6 +39,7 @@ pub fn equal(left: &[u8], right: &[u8]) -> bool {
 /// Appends bytes, which are usually few, without a call to `memcpy`.
 #[inline]
 pub fn append(out: &mut Vec<u8>, bytes: &[u8]) {
+    #[inline(always)]
     fn ends<const N: usize>(out: &mut Vec<u8>, bytes: &[u8]) {
         let (start, len) = (out.len(), bytes.len());
         out.extend_from_slice(&[0; 16]);

@@ -9,6 +9,18 @@ pub fn write(out: &mut Vec<u8>, mut value: u64) {
     out.push(value as u8);
 }
 
+/// Writes over the start of `out`, and gives how many bytes that took.
+#[inline]
+pub fn write_at(out: &mut [u8], mut value: u64) -> usize {
+    let mut len = 0;
+    while value >= 0x80 {
+        out[len] = value as u8 | 0x80;
+        (len, value) = (len + 1, value >> 7);
+    }
+    out[len] = value as u8;
+    len + 1
+}
+
 #[inline]
 pub fn write_signed(out: &mut Vec<u8>, value: i64) {
     write(out, ((value << 1) ^ (value >> 63)) as u64);

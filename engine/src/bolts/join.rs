@@ -15,7 +15,7 @@ use arrow::array::{BooleanArray, UInt32Array, new_null_array};
 use arrow::datatypes::DataType;
 use tine_planner::plan::{self, JoinKind};
 use tine_runtime::{Batch, Bolt, Collector, Failure};
-use tine_state::{Change, Changes, Key, Keyed, Reader};
+use tine_state::{Change, Changes, Key, Keyed, Reader, short};
 
 use super::CHUNK_ROWS;
 use super::keying::{Inbox, RowFormat, by_input, keep};
@@ -221,8 +221,8 @@ impl Joiner {
         reader.seek(first.key, &[])?;
         while let Some(entry) = reader.next_entry()? {
             let others = self.pile_changed(other, changes[other], &mut changed[other]);
-            own = &own[own.iter().take_while(|change| change.suffix < entry.suffix).count()..];
-            if own.first().is_some_and(|change| change.suffix == entry.suffix) {
+            own = &own[own.iter().take_while(|change| short::order(change.suffix, entry.suffix).is_lt()).count()..];
+            if own.first().is_some_and(|change| short::equal(change.suffix, entry.suffix)) {
                 let row = self.pile_changed(side, changes[side], &mut changed[side]).end as usize - own.len();
                 self.sides[side].changed.rows[row].weight.iter_mut().for_each(|weight| *weight += entry.weight());
                 continue;

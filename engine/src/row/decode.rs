@@ -34,14 +34,26 @@ fn flipped_number(input: &mut &[u8], null: u8, flip: u8) -> Option<i128> {
         return None;
     }
     let (len, sign) = if header < ZERO { (ZERO - header, -1i128) } else { (header - ZERO - SMALL_MAX, 0) };
-    let (len, whole) = (usize::from(len), input.first_chunk::<8>().copied());
+    let len = usize::from(len);
     let bytes = take(input, len);
-    Some(match whole {
-        Some(eight) if len < 8 && flip == 0 => {
-            ((u64::from_be_bytes(eight) >> (64 - 8 * len)) as i64 | (sign as i64) << (8 * len)).into()
-        }
-        _ => bytes.iter().fold(sign, |number, byte| number << 8 | i128::from(byte ^ flip)),
+    Some(match len < 8 && flip == 0 {
+        true => (big_endian(bytes) | (sign as i64) << (8 * len)).into(),
+        false => bytes.iter().fold(sign, |number, byte| number << 8 | i128::from(byte ^ flip)),
     })
+}
+
+/// Reads one to seven bytes in pieces that may overlap, since a row often ends with them.
+#[inline(always)]
+fn big_endian(bytes: &[u8]) -> i64 {
+    let len = bytes.len();
+    match bytes.first_chunk().zip(bytes.last_chunk()) {
+        Some((first, last)) => {
+            i64::from(u32::from_be_bytes(*first)) << (8 * (len - 4)) | i64::from(u32::from_be_bytes(*last))
+        }
+        None => [0, len / 2, len - 1]
+            .into_iter()
+            .fold(0, |number, at| number | i64::from(bytes[at]) << (8 * (len - 1 - at))),
+    }
 }
 
 #[inline(always)]

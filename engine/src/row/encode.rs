@@ -1,3 +1,5 @@
+use std::hint::select_unpredictable;
+
 use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow::datatypes::DataType;
@@ -51,13 +53,13 @@ impl Encoded {
         self.end_row();
     }
 
-    /// The commonest key is one short text. Each is written whole, and the next overwrites what it did not need.
-    fn fill_with_short(&mut self, views: &[u128]) {
-        self.bytes.resize(13 * views.len() + 16, 0);
+    /// Each value is written at full width, and the next overwrites what it did not need.
+    #[inline(always)]
+    fn fill(&mut self, rows: usize, bytes_max: usize, mut write: impl FnMut(usize, &mut [u8], usize) -> usize) {
+        self.bytes.resize(bytes_max + 16, 0);
         let (bytes, mut end) = (&mut self.bytes[..], 0);
-        self.ends.extend(views.iter().map(|&view| {
-            bytes[end..end + 16].copy_from_slice(&short_text(view));
-            end += view as u32 as usize + 1;
+        self.ends.extend((0..rows).map(|row| {
+            end = write(row, bytes, end);
             end as u32
         }));
         self.bytes.truncate(end);
@@ -73,6 +75,44 @@ impl Encoded {
 #[inline(always)]
 fn short_text(view: u128) -> [u8; 16] {
     ((view >> 32) << 8 | u128::from(view as u32 + 1)).to_le_bytes()
+}
+
+/// A column of one of the commonest kinds, without nulls.
+#[derive(Clone, Copy)]
+enum Plain<'a> {
+    /// With what inverts them.
+    Numbers(&'a [i64], i64),
+    Texts(&'a BinaryViewArray),
+}
+
+impl Plain<'_> {
+    fn bytes_max(self) -> usize {
+        match self {
+            Self::Numbers(values, _) => 9 * values.len(),
+            Self::Texts(texts) => 13 * texts.len() + texts.total_buffer_bytes_used(),
+        }
+    }
+
+    /// Gives where the value ends.
+    #[inline(always)]
+    fn write(self, row: usize, out: &mut [u8], at: usize) -> usize {
+        let (bytes, len) = match self {
+            Self::Numbers(values, flip) => narrow_bytes(values[row] ^ flip),
+            Self::Texts(texts) => match texts.views()[row] {
+                view if view as u32 <= 12 => (short_text(view), view as u32 as usize + 1),
+                _ => return long_text(texts.value(row), out, at),
+            },
+        };
+        out[at..at + 16].copy_from_slice(&bytes);
+        at + len
+    }
+}
+
+#[inline]
+fn long_text(text: &[u8], out: &mut [u8], at: usize) -> usize {
+    let start = at + varint::write_at(&mut out[at..], text.len() as u64 + 1);
+    out[start..start + text.len()].copy_from_slice(text);
+    start + text.len()
 }
 
 /// A column, ready to be read a value at a time.
@@ -118,6 +158,14 @@ impl Source {
             ),
         };
         Ok(Self { values, nulls: array.logical_nulls().filter(|nulls| nulls.null_count() > 0) })
+    }
+
+    fn plain(&self, descending: bool) -> Option<Plain<'_>> {
+        match (&self.values, &self.nulls) {
+            (Values::Narrow(values), None) => Some(Plain::Numbers(values, -i64::from(descending))),
+            (Values::Bytes(texts), None) => Some(Plain::Texts(texts)),
+            _ => None,
+        }
     }
 
     #[inline(always)]
@@ -194,12 +242,17 @@ fn header(is_negative: bool, len: u32) -> u8 {
 
 #[inline(always)]
 pub(super) fn narrow(out: &mut Vec<u8>, value: i64) {
-    if (0..=SMALL_MAX.into()).contains(&value) {
-        return out.push(ZERO + value as u8);
-    }
+    let (bytes, len) = narrow_bytes(value);
+    append_prefix(out, bytes, len);
+}
+
+/// A number's bytes, and how many of them count.
+#[inline(always)]
+fn narrow_bytes(value: i64) -> ([u8; 16], usize) {
     let len = 8 - ((value ^ (value >> 63)) | 1).leading_zeros() / 8;
-    let bytes = u128::from((value << (64 - 8 * len)).swap_bytes() as u64) << 8 | u128::from(header(value < 0, len));
-    append_prefix(out, bytes.to_le_bytes(), 1 + len as usize);
+    let (is_small, digits) = (value as u64 <= SMALL_MAX.into(), (value << (64 - 8 * len)).swap_bytes() as u64);
+    let first = select_unpredictable(is_small, ZERO.wrapping_add(value as u8), header(value < 0, len));
+    ((u128::from(digits) << 8 | u128::from(first)).to_le_bytes(), 1 + select_unpredictable(is_small, 0, len as usize))
 }
 
 fn wide(out: &mut Vec<u8>, value: i128) {
@@ -229,24 +282,32 @@ impl Codec {
             Ok((Source::new(&columns[field.column], &field.kind)?, field.null, field.descending))
         };
         let sources = self.fields.iter().map(source).collect::<Result<Vec<_>, ArrowError>>()?;
-        let long_bytes = |source: &Source| {
-            if let Values::Bytes(values) = &source.values { values.total_buffer_bytes_used() } else { 0 }
-        };
-        encoded.clear();
-        encoded.ends.reserve(rows);
-        encoded.bytes.reserve(32 + sources.iter().map(|(source, ..)| 8 * rows + long_bytes(source)).sum::<usize>());
-        if let ([(Source { values: Values::Bytes(texts), nulls: None }, ..)], []) = (&sources[..], prefix)
-            && texts.total_buffer_bytes_used() == 0
-        {
-            encoded.fill_with_short(&texts.views()[..rows]);
-            return Ok(());
-        }
-        for row in 0..rows {
-            prefix.iter().for_each(|&byte| encoded.bytes.push(byte));
-            for (source, null, descending) in &sources {
-                source.write(row, &mut encoded.bytes, *null, *descending);
+        let plain = sources.iter().map(|(source, _, descending)| source.plain(*descending));
+        let plain = plain.collect::<Option<Vec<_>>>().filter(|_| prefix.is_empty());
+        let bytes_max = plain.iter().flatten().map(|column| column.bytes_max()).sum();
+        encoded.ends.clear();
+        match plain.as_deref() {
+            Some(&[only @ Plain::Texts(_)]) => encoded.fill(rows, bytes_max, |row, out, at| only.write(row, out, at)),
+            Some(&[only @ Plain::Numbers(..)]) => {
+                encoded.fill(rows, bytes_max, |row, out, at| only.write(row, out, at))
             }
-            encoded.end_row();
+            Some(all) => {
+                encoded.fill(rows, bytes_max, |row, out, at| all.iter().fold(at, |at, it| it.write(row, out, at)))
+            }
+            None => {
+                encoded.bytes.clear();
+                for row in 0..rows {
+                    prefix.iter().for_each(|&byte| encoded.bytes.push(byte));
+                    for (source, null, descending) in &sources {
+                        source.write(row, &mut encoded.bytes, *null, *descending);
+                    }
+                    encoded.end_row();
+                    if row == 0 {
+                        encoded.ends.reserve(rows);
+                        encoded.bytes.reserve((encoded.bytes.len() * rows * 5 / 4).min(4 << 20));
+                    }
+                }
+            }
         }
         match u32::try_from(encoded.bytes.len()) {
             Ok(_) => Ok(()),

@@ -1,5 +1,6 @@
 //! Arithmetic that fails where DataFusion's would wrap round or give infinity, even while it folds constants.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Datum, Scalar};
@@ -88,8 +89,15 @@ fn floor_to(operands: &[ColumnarValue], rows: usize) -> Result<ArrayRef> {
     let ColumnarValue::Scalar(ScalarValue::Int64(Some(step @ 1..))) = operands[1] else {
         return Err(exec_datafusion_err!("{FLOOR_TO} needs a constant positive step"));
     };
-    let floor =
-        |value: i64| value.checked_sub(value.rem_euclid(step)).ok_or(ArrowError::ArithmeticOverflow(value.to_string()));
+    // Neighbouring times mostly have the same floor, which spares a division.
+    let last = Cell::new(0i64);
+    let floor = |value: i64| {
+        if value.checked_sub(last.get()).is_none_or(|above| !(0..step).contains(&above)) {
+            let overflow = || ArrowError::ArithmeticOverflow(value.to_string());
+            last.set(value.checked_sub(value.rem_euclid(step)).ok_or_else(overflow)?);
+        }
+        Ok::<_, ArrowError>(last.get())
+    };
     Ok(Arc::new(operands[0].to_array(rows)?.as_primitive::<Int64Type>().try_unary::<_, Int64Type, _>(floor)?))
 }
 

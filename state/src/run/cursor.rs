@@ -26,6 +26,7 @@ pub(crate) struct Cursor {
     on_entry: bool,
     /// Every entry before the current position is below whatever is sought next.
     settled: bool,
+    anchor: Anchor,
     hash: u64,
     key: Range<usize>,
     suffix: Vec<u8>,
@@ -33,6 +34,17 @@ pub(crate) struct Cursor {
     weight: i64,
     value: Range<usize>,
     expires: i64,
+}
+
+/// An entry of the current block from which decoding can start again, so that a step back within a key is short.
+#[derive(Clone, Copy)]
+struct Anchor {
+    /// Within the window.
+    offset: usize,
+    /// That of the entry before.
+    expires: i64,
+    /// The block's entries before it have lower hashes than this.
+    hash: u64,
 }
 
 impl Cursor {
@@ -48,6 +60,7 @@ impl Cursor {
             unread: 0..0,
             on_entry: false,
             settled: false,
+            anchor: Anchor { offset: 0, expires: NEVER, hash: 0 },
             hash: 0,
             key: 0..0,
             suffix: Vec::new(),
@@ -97,7 +110,8 @@ impl Cursor {
             return Ok(self.on_entry && self.key() == key);
         }
         let Some(block) = self.block_for(key, suffix)? else { return Ok(false) };
-        let mut more = if self.settled && self.block == block { self.on_entry } else { self.enter(block)? };
+        let mut more =
+            if self.settled && self.block == block { self.on_entry } else { self.approach(block, key.hash)? };
         while more && self.compare_to(key, suffix).is_lt() {
             more = self.advance()?;
         }
@@ -115,7 +129,7 @@ impl Cursor {
         self.unsettle();
         let Some(block) = self.block_for(key, suffix)? else { return Ok(None) };
         let mut found: Option<Vec<u8>> = None;
-        let mut more = self.enter(block)?;
+        let mut more = self.approach(block, key.hash)?;
         while more && self.compare_to(key, suffix).is_lt() {
             if self.key() == key {
                 found.get_or_insert_default().clone_from(&self.suffix);
@@ -129,8 +143,20 @@ impl Cursor {
     pub fn seek_hash(&mut self, hash: u64) -> Result<bool> {
         self.unsettle();
         let block = self.run.index()?.first_reaching(hash, 0);
-        let mut more = self.enter(block)?;
+        self.approach(block, hash)
+    }
+
+    /// Moves to the first entry from this block on whose hash is at least `hash`.
+    fn approach(&mut self, block: usize, hash: u64) -> Result<bool> {
+        let mut more = if self.on_entry && self.block == block && self.anchor.hash <= hash {
+            (self.unread.start, self.expires) = (self.anchor.offset, self.anchor.expires);
+            self.advance()?
+        } else {
+            self.enter(block)?
+        };
         while more && self.hash < hash {
+            // Entering the next block puts it at the start of that.
+            self.anchor = Anchor { offset: self.unread.start, expires: self.expires, hash };
             more = self.advance()?;
         }
         Ok(more)
@@ -224,6 +250,7 @@ impl Cursor {
         let bytes = bytes.ok_or_else(|| Error::damaged("the index of a run is out of order"))?;
         self.run.check(checksum(bytes), block.checksum, "a block")?;
         (self.block, self.key, self.expires) = (number, 0..0, NEVER);
+        self.anchor = Anchor { offset: self.unread.start, expires: NEVER, hash: 0 };
         self.advance()
     }
 
