@@ -5,13 +5,15 @@ use std::sync::mpsc::{Sender, channel};
 use std::time::{Duration, Instant};
 
 use hashbrown::HashMap;
+use smol_str::SmolStr;
 use tine_engine::tuple::*;
 
 /// As in the `tine` binary. Batches are freed on other threads than made them, which the system's allocator does slowly.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-pub type Counts = HashMap<String, u64>;
+/// A short word lies within its entry, which spares a cache miss.
+pub type Counts = HashMap<SmolStr, u64>;
 
 struct Lines {
     lines: Arc<[Value]>,

@@ -16,7 +16,7 @@ read -r child; read -r _
 [ -z "$child" ] || kill -s KILL -- "-$child" "$child"
 rm -rf -- "$1"
 kill -s KILL 0"#;
-const WITHHELD: [&str; 2] = ["TINE_TOKEN", "TINE_CALL_TOKEN"];
+const WITHHELD: [&str; 3] = ["TINE_TOKEN", "TINE_CALL_TOKEN", "TINE_LAUNCH"];
 
 /// A command, and where to run it.
 #[derive(Clone)]
