@@ -37,8 +37,7 @@ impl FixedOptions {
             }
             (start, line) = (end, line + count_lines(&rows[start..end]));
         }
-        let batch_size =
-            options.parse("batch_size", "a number above 0", |size| size.parse().ok().filter(|&size| size > 0))?;
+        let batch_size = options.positive("batch_size")?;
         let cycle = options.flag("cycle")?.unwrap_or(false);
         if cycle && records.is_empty() {
             return Err(options.error("cycle", "there are no rows to cycle through"));

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::str::FromStr;
 use std::time::Duration;
 
 use crate::SpecError;
@@ -191,6 +192,10 @@ impl<'a> Options<'a> {
 
     pub fn flag(&self, name: &str) -> Result<Option<bool>, SpecError> {
         self.parse(name, "true or false", crate::format::parse_bool)
+    }
+
+    pub fn positive<T: FromStr + PartialOrd + From<u8>>(&self, name: &str) -> Result<Option<T>, SpecError> {
+        self.parse(name, "a number above 0", |text| text.parse().ok().filter(|number| *number > T::from(0)))
     }
 
     pub fn character(&self, name: &str) -> Result<Option<u8>, SpecError> {

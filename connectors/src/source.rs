@@ -45,6 +45,13 @@ pub struct SourceColumn {
     pub metadata: Option<String>,
 }
 
+impl SourceColumn {
+    /// One that records fill, and may leave NULL.
+    pub(crate) fn plain(name: String, data_type: DataType) -> Self {
+        Self { name, data_type, not_null: false, metadata: None }
+    }
+}
+
 /// The connectors whose input is a stream of bytes in some format.
 #[derive(Clone)]
 enum Bytes {
@@ -79,6 +86,10 @@ enum Named {
 }
 
 impl Named {
+    fn options(self, spec: &SourceSpec) -> Result<Options<'_>, SpecError> {
+        Options::with(&spec.options, if let Self::Service(service) = self { service.options } else { &[] })
+    }
+
     fn of(spec: &SourceSpec) -> Result<Self, SpecError> {
         let own = [("file", "file"), ("filesystem", "file"), ("stdin", "stdin"), ("fixed", "fixed"), ("http", "http")];
         let services = SERVICES.iter().filter(|service| service.inlet.is_some());
@@ -119,8 +130,7 @@ impl Bytes {
 impl Source {
     pub fn new(spec: SourceSpec) -> Result<Source, SpecError> {
         let named = Named::of(&spec)?;
-        let options =
-            Options::with(&spec.options, if let Named::Service(service) = named { service.options } else { &[] })?;
+        let options = named.options(&spec)?;
 
         let idle_timeout = options.duration("scan.watermark.idle-timeout")?.unwrap_or(IDLE_TIMEOUT);
         let max_future = options.duration("scan.watermark.max-future")?.unwrap_or(Duration::from_secs(86_400));

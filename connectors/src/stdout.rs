@@ -31,7 +31,7 @@ struct Stdout {
 impl Stdout {
     fn outlet(spec: &SinkSpec, options: &Options) -> Result<Arc<dyn Outlet>, SpecError> {
         let (mut encoding, mut signed) = (Encoding::new(spec, options, "json")?, None);
-        if !matches!(encoding.extension(), "jsonl" | "csv" | "tsv" | "txt") {
+        if encoding.is_binary() {
             return Err(options.error("format", "a binary format cannot be printed").hint("use 'json' or 'csv'"));
         }
         if !spec.is_append_only && !encoding.takes_deletes() {
@@ -70,16 +70,10 @@ impl Publisher for Stdout {
 
     fn publish(&mut self, _: Marker, _: Txid, pieces: Pieces) -> Result<(), Fault> {
         for piece in pieces {
-            let (piece, mut lines) = (piece?, Vec::new());
-            if let Some(header) = self.encoding.header().filter(|_| !self.has_begun.swap(true, Ordering::Relaxed)) {
-                lines.extend(header.into_iter().chain([b'\n']));
-            }
-            let rows = self.shown(&piece)?;
-            let write = self.encoding.rows(&rows, piece.is_retraction)?;
-            for row in 0..rows.num_rows() {
-                write(row, &mut lines);
-                lines.push(b'\n');
-            }
+            let piece = piece?;
+            let mut lines =
+                if self.has_begun.swap(true, Ordering::Relaxed) { Vec::new() } else { self.encoding.header() };
+            self.encoding.append_lines(&self.shown(&piece)?, piece.is_retraction, &mut lines)?;
             std::io::stdout().write_all(&lines).map_err(|error| Fault::Fatal(format!("cannot print: {error}")))?;
         }
         Ok(())

@@ -60,8 +60,8 @@ impl Webhook {
             .ok_or_else(|| options.error("url", "option 'url' must be a URL that begins with http:// or https://"))?;
         let encoding = Encoding::new(spec, options, "json")?;
         spec.require_fit(&encoding)?;
-        let batch_size = options.parse("batch_size", "a number above 0", |it| it.parse().ok().filter(|&n| n > 0))?;
-        if batch_size.is_some() && !matches!(encoding.extension(), "jsonl" | "csv" | "tsv" | "txt") {
+        let batch_size = options.positive("batch_size")?;
+        if batch_size.is_some() && encoding.is_binary() {
             return Err(options.error("batch_size", "this format holds one row in each request"));
         }
         let methods = [("POST", &Method::POST), ("PUT", &Method::PUT), ("PATCH", &Method::PATCH)];
@@ -84,7 +84,7 @@ impl Webhook {
             "jsonl" => (b"[", b",", b"]"),
             _ => (b"", b"\n", b"\n"),
         };
-        let mut body = self.encoding.header().map_or(Vec::new(), |header| [header, vec![b'\n']].concat());
+        let mut body = self.encoding.header();
         for row in rows.clone() {
             body.extend(if row == rows.start { start } else { between });
             write(row, &mut body);
@@ -132,6 +132,14 @@ fn retry_after(value: &HeaderValue) -> Option<Duration> {
     text.parse().map(Duration::from_secs).ok().or_else(until_date)
 }
 
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}
+
 fn causes(error: reqwest::Error) -> String {
     let error = error.without_url();
     let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
@@ -151,11 +159,7 @@ impl Outlet for Arc<Webhook> {
         if let Some(pem) = self.trust.authorities()? {
             client = client.tls_certs_only(Certificate::from_pem_bundle(pem.as_bytes()).map_err(invalid)?);
         }
-        if match self.url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        } {
+        if is_loopback(&self.url) {
             client = client.no_proxy();
         }
         Ok(Box::new(Caller { hook: self.clone(), client: client.build().map_err(invalid)?, identity: identity.into() }))

@@ -283,6 +283,9 @@ pub(crate) fn row_text(batch: &Batch, row: usize) -> String {
 
 /// Sets a row aside. Its retraction fails in the same way, and is dropped without a second report.
 pub(crate) fn reject(batch: &Batch, row: usize, origin: &str, reason: &str, out: &mut Collector) {
+    if batch.weight(row) <= 0 {
+        return;
+    }
     let raw = row_text(batch, row);
     for _ in 0..batch.weight(row) {
         out.reject(Reject { origin: origin.into(), position: None, reason: reason.into(), raw: raw.clone() });

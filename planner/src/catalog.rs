@@ -149,6 +149,12 @@ pub struct InputColumn {
     pub default: Option<String>,
 }
 
+impl InputColumn {
+    pub fn column(&self) -> Column {
+        Column { name: self.name.clone(), data_type: self.data_type.clone() }
+    }
+}
+
 /// A plan that runs once, and how its rows are presented.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Query {
@@ -173,6 +179,15 @@ impl Definition {
             Body::Relation(relation) | Body::Sink { relation, .. } => Some(relation),
             _ => None,
         }
+    }
+
+    pub fn feed(&self) -> Option<&Feed> {
+        self.relation()?.feed.as_ref()
+    }
+
+    /// Whether its own plan scans or looks up the relation `name`.
+    pub fn takes_rows_of(&self, name: &str) -> bool {
+        self.relation().is_some_and(|relation| relation.plan.relations().any(|read| read == name))
     }
 
     pub fn columns(&self) -> &[Column] {
@@ -217,6 +232,10 @@ impl Catalog {
 
     pub fn relation(&self, name: &str) -> Option<&Relation> {
         self.get(Kind::Table, name)?.relation()
+    }
+
+    pub fn is_source(&self, name: &str) -> bool {
+        self.get(Kind::Source, name).is_some_and(|definition| definition.kind == Kind::Source)
     }
 
     /// The names that share a namespace with `kind`, less those of Tine's own making.

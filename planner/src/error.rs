@@ -56,6 +56,10 @@ impl Error {
         }
     }
 
+    pub(crate) fn repeated_column(name: &str) -> Self {
+        Self::new(format!("there are two columns named \"{name}\"")).about(name)
+    }
+
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
         self
@@ -197,7 +201,7 @@ impl From<DataFusionError> for Error {
                         .hint("put its table's name before it")
                 }
                 SchemaError::DuplicateQualifiedField { name, .. } | SchemaError::DuplicateUnqualifiedField { name } => {
-                    Self::new(format!("there are two columns named \"{name}\"")).about(name).hint("rename one with AS")
+                    Self::repeated_column(name).hint("rename one with AS")
                 }
             },
             DataFusionError::NotImplemented(what) => Self::new(format!("not supported: {what}")),

@@ -36,7 +36,7 @@ pub use error::{Error, Result, nearest};
 pub use logical::{parse_array, parse_interval, type_name};
 pub use planner::{Indexes, Planner, plain_type};
 pub use script::{
-    Command, Control, Create, Isolation, Modes, Parameters, Select, Show, Statement, parse, parse_plain,
+    Command, Control, Create, Isolation, Modes, Parameters, Select, Show, Statement, parse, parse_plain, quoted,
     resolve_secrets, split_statements,
 };
 pub use write::{Write, WriteKind, WriteSyntax, written_table};

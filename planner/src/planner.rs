@@ -7,7 +7,7 @@ use datafusion_expr::LogicalPlan;
 use crate::logical::arguments::{Arguments, infer};
 use crate::logical::{Binder, optimize, shown_name};
 use crate::lower::{Lowerer, Mode, Stream, converted};
-use crate::{Catalog, Column, Command, Error, Inferred, Kind, Query, Result, Select, Statement};
+use crate::{Catalog, Column, Command, Error, Inferred, Query, Result, Select, Statement};
 
 /// Tells the planner which look-ups an ad hoc query can make without a scan.
 pub trait Indexes {
@@ -88,11 +88,11 @@ impl<'a> Planner<'a> {
     pub fn reads_a_source(&self, select: &Select) -> Result<bool> {
         let binder = self.binder();
         self.located(|| binder.query(select))?;
-        Ok(binder.reads().iter().any(|(kind, _)| *kind == Kind::Source))
+        Ok(binder.reads_a_source())
     }
 
     pub(crate) fn mode_for<'i>(binder: &Binder, indexes: &'i dyn Indexes) -> Mode<'i> {
-        if binder.reads().iter().any(|(kind, _)| *kind == Kind::Source) { Mode::Answer } else { Mode::Query(indexes) }
+        if binder.reads_a_source() { Mode::Answer } else { Mode::Query(indexes) }
     }
 
     pub(crate) fn query(&self, plan: LogicalPlan, mode: Mode) -> Result<Query> {

@@ -10,7 +10,7 @@ use sqlparser::ast::{self, AssignmentTarget, FromTable, Ident, TableFactor, Tabl
 use crate::logical::arguments::position;
 use crate::logical::{Binder, INSERT_TARGET, Table};
 use crate::script::{Select, name_of, stored_expr};
-use crate::{Column, Command, Error, Feed, Indexes, Kind, Planner, Query, Relation, Result};
+use crate::{Column, Command, Error, Feed, Indexes, InputColumn, Kind, Planner, Query, Relation, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WriteKind {
@@ -160,11 +160,7 @@ impl Planner<'_> {
         let TableObject::TableName(name) = &insert.table else { return Err(Error::new("expected a table's name")) };
         let name = last_name(name);
         let (_, feed) = self.pushed(&name).map_or_else(|| self.target(&name), Ok)?;
-        let columns: Vec<Column> = feed
-            .columns
-            .iter()
-            .map(|input| Column { name: input.name.clone(), data_type: input.data_type.clone() })
-            .collect();
+        let columns: Vec<Column> = feed.columns.iter().map(InputColumn::column).collect();
         if insert.columns.is_empty() && feed.columns.iter().any(|input| input.metadata.is_some()) {
             let given = feed.columns.iter().filter(|input| input.metadata.is_none());
             insert.columns = given.map(|input| vec![Ident::with_quote('"', &input.name)].into()).collect();

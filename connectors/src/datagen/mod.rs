@@ -51,7 +51,7 @@ impl Position {
 impl Generator {
     fn inlet(spec: &SourceSpec, options: &Options) -> Result<Arc<dyn Inlet>, SpecError> {
         let count = |name| options.parse(name, "a whole number", |it| it.parse::<u64>().ok());
-        let rate = options.parse("rows-per-second", "a number above 0", |it| it.parse().ok().filter(|&n| n > 0))?;
+        let rate = options.positive("rows-per-second")?;
         let (rows_per_second, seed) = (rate.unwrap_or(10_000), count("seed")?.unwrap_or(0));
         let settings = options.family("fields.*");
         let fields = field::all(&spec.columns, &settings, seed)?;

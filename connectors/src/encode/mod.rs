@@ -89,10 +89,24 @@ impl Encoding {
         matches!(self.0, Form::Debezium(_))
     }
 
-    /// The first line of a file, with no line end.
-    pub fn header(&self) -> Option<Vec<u8>> {
-        let Form::Csv { header, .. } = &self.0 else { return None };
-        header.clone().map(String::into_bytes)
+    pub fn is_binary(&self) -> bool {
+        matches!(self.0, Form::Avro(_))
+    }
+
+    /// The first line of a file, with its line end. Empty if there is none.
+    pub fn header(&self) -> Vec<u8> {
+        let Form::Csv { header: Some(header), .. } = &self.0 else { return Vec::new() };
+        format!("{header}\n").into_bytes()
+    }
+
+    /// Appends a line for each row.
+    pub fn append_lines(&self, rows: &RecordBatch, is_retraction: bool, lines: &mut Vec<u8>) -> Result<(), Fault> {
+        let write = self.rows(rows, is_retraction)?;
+        for row in 0..rows.num_rows() {
+            write(row, lines);
+            lines.push(b'\n');
+        }
+        Ok(())
     }
 
     /// Of one record.

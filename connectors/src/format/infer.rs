@@ -102,7 +102,7 @@ impl<'a> Guesser<'a> {
             1..=COLUMNS_MAX => {}
             _ => return Err(format!("there are more than {COLUMNS_MAX}")),
         }
-        let column = |(name, data_type)| SourceColumn { name, data_type, not_null: false, metadata: None };
+        let column = |(name, data_type)| SourceColumn::plain(name, data_type);
         Ok(Inferred {
             columns: lowered(fields).into_iter().map(column).collect(),
             key: Vec::new(),

@@ -51,7 +51,7 @@ impl Table {
         let stored = schema.fields().iter().map(|field| (field.name().clone(), declarable(field.data_type())));
         let folders = partitions(file_name).into_iter().filter(|(name, _)| schema.index_of(name).is_err());
         let columns = stored.chain(folders.map(|(name, _)| (name, DataType::Utf8View)));
-        columns.map(|(name, data_type)| SourceColumn { name, data_type, not_null: false, metadata: None }).collect()
+        columns.map(|(name, data_type)| SourceColumn::plain(name, data_type)).collect()
     }
 
     /// Fails with the reason if the file lacks a column. `has_tame_times` says if one is known to have no wild times.

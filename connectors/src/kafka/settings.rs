@@ -5,7 +5,7 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 
 use crate::options::Options;
-use crate::{Fault, Secrets, SpecError};
+use crate::{Secrets, SpecError};
 
 pub const BROKERS: &str = "properties.bootstrap.servers";
 
@@ -71,7 +71,7 @@ pub fn new(options: &Options, secrets: &Secrets) -> Result<ClientConfig, SpecErr
             }
             _ => {
                 if let Err(error) = ClientConfig::new().set(key, value).create_native_config() {
-                    let cause = secrets.hide(Fault::Fatal(cause(error)));
+                    let cause = secrets.hidden(cause(error));
                     return Err(refusal(&format!("is refused by librdkafka: {cause}")));
                 }
                 config.set(key, value);

@@ -86,12 +86,7 @@ impl Table {
 
     /// The columns and the key of a source that declares none.
     pub fn inferred(&self) -> Result<(Vec<SourceColumn>, Vec<usize>), Fault> {
-        let column = |column: &Column| SourceColumn {
-            name: column.name.clone(),
-            data_type: column.nearest_type.clone(),
-            not_null: false,
-            metadata: None,
-        };
+        let column = |column: &Column| SourceColumn::plain(column.name.clone(), column.nearest_type.clone());
         let columns: Vec<_> = self.columns.iter().filter(|column| !column.is_generated).map(column).collect();
         let key = &self.keys.first().ok_or_else(|| Fault::outage("the table has just been dropped"))?.1;
         self.check_key(key.iter().collect())?;

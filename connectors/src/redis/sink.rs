@@ -45,7 +45,7 @@ pub fn outlet(spec: &SinkSpec, options: &Options) -> Result<Arc<dyn Outlet>, Spe
                 "leave out 'stream' to write hashes, or add field = 'change', format = 'debezium-json'",
             )?,
         }
-        let maxlen = options.parse("maxlen", "a number above 0", |it| it.parse().ok().filter(|&n| n > 0))?;
+        let maxlen = options.positive("maxlen")?;
         Shape::Stream { key: key.into(), maxlen, record }
     } else {
         let key = spec.key.clone().ok_or_else(|| {

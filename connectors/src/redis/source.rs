@@ -144,7 +144,7 @@ impl Inlet for Arc<Stream> {
         }
         let mut seen = HashSet::new();
         let names = entries.iter().flat_map(Entry::fields).map(|(name, _)| String::from_utf8_lossy(name).into_owned());
-        let text = |name| SourceColumn { name, data_type: DataType::Utf8View, not_null: false, metadata: None };
+        let text = |name| SourceColumn::plain(name, DataType::Utf8View);
         let columns: Vec<_> = names.filter(|name| !name.is_empty() && seen.insert(name.clone())).map(text).collect();
         match columns.is_empty() {
             true => Err(Fault::Fatal(format!("the stream '{}' has no entries", self.key))),

@@ -1,4 +1,5 @@
 use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,6 +24,11 @@ impl Fault {
 
     pub fn fatal(cause: impl Display) -> Self {
         Self::Fatal(cause.to_string())
+    }
+
+    /// Runs a connector's code. A panic in it is fatal, so that nobody is left waiting for its thread.
+    pub fn catching(run: impl FnOnce() -> Result<(), Self>) -> Result<(), Self> {
+        catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| Err(Self::fatal("its connector met a bug")))
     }
 }
 

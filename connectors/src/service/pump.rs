@@ -78,11 +78,7 @@ impl Reader {
             let converse = || {
                 self.inlet.connect(&self.start).and_then(|mut it| self.converse(&mut *it, connection, shared, waker))
             };
-            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(converse));
-            match outcome
-                .unwrap_or_else(|_| Err(Fault::fatal("its connector met a bug")))
-                .map_err(|it| self.secrets.hide(it))
-            {
+            match Fault::catching(converse).map_err(|it| self.secrets.hide(it)) {
                 Ok(()) => break,
                 // A replay holds up its topology, so it does not wait.
                 Err(Fault::Outage(cause)) if self.start.until.is_none() => {

@@ -3,11 +3,10 @@
 use std::io::Cursor;
 
 use super::{Bytes, Connector, Named, Source, SourceSpec};
+use crate::SpecError;
 use crate::format::{Format, Guesser, Inferred, MessageFormat, implied_by_path};
 use crate::input::Content;
-use crate::options::Options;
 use crate::service::Sample;
-use crate::{Fault, SpecError};
 
 const SAMPLE_BYTES: usize = 1 << 20;
 
@@ -27,8 +26,7 @@ impl Source {
             spec.options.insert("rows".into(), String::new())
         });
         let source = Self::new(spec.clone())?;
-        let options =
-            Options::with(&spec.options, if let Named::Service(service) = named { service.options } else { &[] })?;
+        let options = named.options(&spec)?;
         let of_stored = |format: &Format, bytes: Vec<u8>| {
             let is_whole = bytes.len() < SAMPLE_BYTES;
             let head = Content::stream(Cursor::new(bytes), format.charset).and_then(|mut it| it.take(SAMPLE_BYTES));
@@ -58,7 +56,7 @@ impl Source {
         };
         found.map_err(|why| SpecError {
             subject: Some(spec.name.clone()),
-            message: format!("cannot infer the columns of {}: {}", spec.name, spec.secrets.hide(Fault::Fatal(why))),
+            message: format!("cannot infer the columns of {}: {}", spec.name, spec.secrets.hidden(why)),
             hint: Some(format!("to list them, write {} (name TYPE, …) WITH (…)", spec.name)),
         })
     }

@@ -94,16 +94,12 @@ impl<'a> Draft<'a> {
         self.check(&definition, statement)?;
         let create = if let Command::Create(create) = &statement.command { Some(create) } else { None };
         let existing = self.catalog.get(definition.kind, &definition.name).cloned();
-        let inputs_are_kept = definition
-            .relation()
-            .into_iter()
-            .flat_map(|relation| relation.plan.relations())
-            .chain(indexed(&definition));
-        let inputs_are_kept = inputs_are_kept.into_iter().all(|name| {
+        let is_older = |name| {
             self.catalog
                 .get(Kind::Table, name)
                 .is_some_and(|input| Some(input.id) < existing.as_ref().map(|own| own.id))
-        });
+        };
+        let inputs_are_kept = inputs(&definition).all(is_older);
         let kept = match &existing {
             Some(existing) if inputs_are_kept && has_same_state(&existing.definition, &definition)? => Some(existing),
             _ => None,
@@ -263,12 +259,14 @@ impl<'a> Draft<'a> {
     }
 }
 
-fn indexed(definition: &Definition) -> Option<&str> {
-    if let Body::Index { relation, .. } = &definition.body { Some(relation) } else { None }
+/// The relations whose rows its state is made from.
+fn inputs(definition: &Definition) -> impl Iterator<Item = &str> {
+    let indexed = if let Body::Index { relation, .. } = &definition.body { Some(relation.as_str()) } else { None };
+    definition.relation().into_iter().flat_map(|relation| relation.plan.relations()).chain(indexed)
 }
 
 fn connector_name(definition: &Definition) -> Option<&str> {
-    Some(definition.relation()?.feed.as_ref()?.options.get("connector")?.as_str())
+    Some(definition.feed()?.options.get("connector")?.as_str())
 }
 
 fn is_written(definition: &Definition) -> bool {
@@ -278,9 +276,7 @@ fn is_written(definition: &Definition) -> bool {
 /// A source's options may change without changing its rows, as when its file moves.
 fn has_same_state(old: &Definition, new: &Definition) -> Result<bool> {
     let signature = |definition: &Definition| -> Result<_> {
-        let Some((relation, feed)) =
-            definition.relation().and_then(|relation| Some((relation, relation.feed.as_ref()?)))
-        else {
+        let Some((relation, feed)) = definition.relation().zip(definition.feed()) else {
             return Ok(None);
         };
         let decoding = sources::connector(&definition.name, feed)?.map(|source| source.decoding_signature());

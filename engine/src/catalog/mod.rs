@@ -76,9 +76,12 @@ impl Entry {
         self.outbox.is_some_and(|[log, _]| log.0 >> ENTRY_SHIFT == self.id)
     }
 
+    pub fn source_error(&self, cause: tine_connectors::Error) -> crate::Error {
+        crate::Error::Source { name: self.name().into(), cause }
+    }
+
     pub fn connector(&self) -> Result<Option<tine_connectors::Source>> {
-        let feed = self.definition.relation().and_then(|relation| relation.feed.as_ref());
-        feed.map_or(Ok(None), |feed| crate::sources::connector(self.name(), feed))
+        self.definition.feed().map_or(Ok(None), |feed| crate::sources::connector(self.name(), feed))
     }
 }
 

@@ -27,11 +27,7 @@ impl Courier {
     /// Runs until the outbox is closed, or a fault that trying again cannot mend.
     pub fn run(mut self, fail: impl FnOnce(Fault)) {
         loop {
-            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.converse()));
-            match outcome
-                .unwrap_or_else(|_| Err(Fault::fatal("its connector met a bug")))
-                .map_err(|it| self.sink.secrets.hide(it))
-            {
+            match Fault::catching(|| self.converse()).map_err(|it| self.sink.secrets.hide(it)) {
                 Ok(()) => break,
                 Err(Fault::Outage(cause)) => {
                     let delay = self.retry.failed(&cause);

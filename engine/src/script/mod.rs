@@ -1,6 +1,7 @@
 //! Scripts, and the ways to carry them out.
 
 mod choice;
+mod definitions;
 mod history;
 mod rehearsal;
 mod runner;

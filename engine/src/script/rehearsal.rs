@@ -7,8 +7,8 @@ use tine_runtime::Positions;
 use tine_state::Snapshot;
 
 use super::Script;
+use super::definitions::Definitions;
 use super::history::History;
-use super::runner::Definitions;
 use crate::catalog::{Catalog, Draft, Entry};
 use crate::sources::read_positions;
 use crate::topology::{explain_catalog, watchable};
@@ -110,8 +110,7 @@ impl Script {
 }
 
 fn try_opening(entry: &Entry, positions: Positions) -> Result<()> {
-    let feed = entry.definition.relation().and_then(|relation| relation.feed.as_ref());
-    let wanted = vec![false; feed.map_or(0, |feed| feed.columns.len())];
+    let wanted = vec![false; entry.definition.feed().map_or(0, |feed| feed.columns.len())];
     let opened = entry.connector()?.map(|source| source.open(&wanted, positions)).transpose();
-    opened.map(drop).map_err(|cause| Error::Source { name: entry.name().into(), cause })
+    opened.map(drop).map_err(|cause| entry.source_error(cause))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, ListArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field};
-use tine_planner::{Column, Command, InputColumn, Planner};
+use tine_planner::{Column, Command, InputColumn, Planner, quoted};
 
 use crate::topology::{Published, Writer};
 use crate::{Result, Topology};
@@ -15,7 +15,7 @@ impl Topology {
     pub fn loaded_columns(&self, table: &str, columns: &[String]) -> Result<Vec<Column>> {
         let published = self.view().0;
         let inputs = inputs(&published, table, columns)?.into_iter();
-        Ok(inputs.map(|input| Column { name: input.name.clone(), data_type: input.data_type.clone() }).collect())
+        Ok(inputs.map(InputColumn::column).collect())
     }
 }
 
@@ -53,7 +53,6 @@ pub(crate) fn writer(
     columns: &[(&InputColumn, DataType)],
     fills_nulls: bool,
 ) -> Result<Writer> {
-    let quoted = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
     let each = |text: &dyn Fn(&InputColumn, usize) -> String| {
         columns.iter().zip(1..).map(|((input, _), number)| text(input, number)).collect::<Vec<_>>().join(", ")
     };

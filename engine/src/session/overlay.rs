@@ -16,7 +16,7 @@ use crate::{Result, Topology};
 /// Has the fork show `part` in the table and in its indexes.
 pub(super) fn apply(topology: &Topology, catalog: &Catalog, table: &str, part: Part, fork: &mut Fork) -> Result<()> {
     match catalog.relation(table)?.0.layout {
-        Some(_) => run(topology, catalog, table, part, Err(fork), &mut |_| Ok(())),
+        Some(_) => run(topology, catalog, table, part, Goal::Fork(fork), &mut |_| Ok(())),
         None => Ok(()),
     }
 }
@@ -41,7 +41,7 @@ pub(super) fn conflicts(
     if let Some((position, node, key)) = upsert {
         let codec = Codec::new(plan.input_types(node, 0), key.clone())?;
         let [mut then, mut now] = snapshots.map(|snapshot| snapshot.reader(state_id(entry.id, position, 0)));
-        run(topology, catalog, table, part, Ok(node.inputs[0]), &mut |rows: Batch| {
+        run(topology, catalog, table, part, Goal::Node(node.inputs[0]), &mut |rows: Batch| {
             for key in codec.encode(&rows.columns, rows.len)?.iter().map(Key::new) {
                 differs |= then.get(key, &[])? != now.get(key, &[])?;
             }
@@ -50,7 +50,7 @@ pub(super) fn conflicts(
     } else {
         let format = layout.format(&column_types(relation))?;
         let [mut then, mut now] = snapshots.map(|snapshot| snapshot.reader(layout.state));
-        run(topology, catalog, table, part, Ok(plan.output), &mut |rows: Batch| {
+        run(topology, catalog, table, part, Goal::Node(plan.output), &mut |rows: Batch| {
             for removed in format.encode(&rows)?.changes().filter(|change| change.weight < 0) {
                 differs |= then.weight(removed.key, removed.suffix)? != now.weight(removed.key, removed.suffix)?;
             }
@@ -60,19 +60,23 @@ pub(super) fn conflicts(
     Ok(differs)
 }
 
-/// Runs as far as one of the plan's nodes, into `emit`; or else all the way into a fork.
-fn run(
-    topology: &Topology,
-    catalog: &Catalog,
-    table: &str,
-    part: Part,
-    goal: Result<usize, &mut Fork>,
-    emit: Emit,
-) -> Result<()> {
+/// How far the table's bolts are run.
+enum Goal<'a> {
+    /// To this node of its plan, whose rows are emitted.
+    Node(usize),
+    /// All the way, into this fork's state.
+    Fork(&'a mut Fork),
+}
+
+fn run(topology: &Topology, catalog: &Catalog, table: &str, part: Part, goal: Goal, emit: Emit) -> Result<()> {
     let options = topology.options();
     let mut wiring = Wiring::idle(catalog, &options, Purpose::Table(table));
-    let (spout, output) = wiring.table(table, goal.as_ref().ok().copied())?;
+    let (node, fork) = match goal {
+        Goal::Node(node) => (Some(node), None),
+        Goal::Fork(fork) => (None, Some(fork)),
+    };
+    let (spout, output) = wiring.table(table, node)?;
     let transaction = Transaction::new(0, (options.clock)(), Arc::default(), Vec::new(), topology.workspace());
-    Inline::new(&wiring.topology, output)?.run(&transaction, Some((spout, Box::new(part))), goal.err(), emit)?;
+    Inline::new(&wiring.topology, output)?.run(&transaction, Some((spout, Box::new(part))), fork, emit)?;
     Ok(())
 }

@@ -110,8 +110,7 @@ impl Topology {
                 return Ok((Box::new(Idle), None));
             }
             let source = source.known_as(&entry.identity, options.warn());
-            let spout =
-                source.replay(wanted, positions).map_err(|cause| Error::Source { name: entry.name().into(), cause });
+            let spout = source.replay(wanted, positions).map_err(|cause| entry.source_error(cause));
             Ok((spout.map_err(|error| unreplayable(error, entry, draft))?, None))
         };
         let purpose = Purpose::Backfill {
@@ -231,10 +230,7 @@ fn without_stored(mut rejected: Vec<Reject>, catalog: &Catalog, snapshot: &Snaps
 fn unreplayable(error: Error, source: &Entry, draft: &Draft) -> Error {
     let Error::Source { cause: tine_connectors::Error::HistoryGone(reason), .. } = &error else { return error };
     let needs_it = |entry: &&Arc<Entry>| {
-        let reads_it = entry
-            .definition
-            .relation()
-            .is_some_and(|relation| relation.plan.relations().any(|name| name == source.name()));
+        let reads_it = entry.definition.takes_rows_of(source.name());
         entry.id >= draft.first_new && !draft.without_backfill.contains(&entry.id) && reads_it
     };
     let (what, hint) = match draft.catalog.entries().find(needs_it).map_or(source, |entry| entry) {

@@ -95,7 +95,7 @@ impl Dataflow {
                 Some((source, state)) => {
                     let source = topology.supplied.source(entry, source).known_as(&entry.identity, options.warn());
                     let spout = source.open(wanted, sources::read_positions(&snapshot, state)?);
-                    Ok((spout.map_err(|cause| Error::Source { name: entry.name().into(), cause })?, Some(state)))
+                    Ok((spout.map_err(|cause| entry.source_error(cause))?, Some(state)))
                 }
             }
         };

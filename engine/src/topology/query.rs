@@ -16,7 +16,7 @@ use crate::call::{Emit, Function};
 use crate::catalog::{Catalog, Entry};
 use crate::presenter::Presenter;
 use crate::wiring::Purpose;
-use crate::{Error, Outcome, Result, Rows};
+use crate::{Outcome, Result, Rows};
 
 pub(super) fn stored_rows(entry: &Entry, snapshot: &Snapshot, emit: Emit) -> Result<()> {
     Ok(Scan::whole(entry).map_or(Ok(()), |scan| scan.read(snapshot, 0..=u64::MAX, emit))?)
@@ -38,9 +38,7 @@ enum Way {
 
 impl Compiled {
     pub fn new(topology: &Topology, catalog: &Catalog, query: Query) -> Result<Self> {
-        let is_source =
-            |name: &str| catalog.get(Kind::Source, name).is_some_and(|entry| entry.definition.kind == Kind::Source);
-        let reads_source = query.plan.relations().any(is_source);
+        let reads_source = query.plan.relations().any(|name| catalog.names.is_source(name));
         Ok(Self {
             columns: query.columns.clone().into(),
             order: query.order.clone(),
@@ -170,18 +168,13 @@ fn read_afresh(
         ));
         return Err(error.about(entry.name()).hint("query a materialized view of it").into());
     }
-    let reads_it = |reader: &Arc<Entry>| {
-        reader.definition.relation().is_some_and(|it| it.plan.relations().any(|name| name == entry.name()))
-    };
-    if source.is_pipe() && catalog.entries().any(reads_it) {
+    if source.is_pipe() && catalog.entries().any(|reader| reader.definition.takes_rows_of(entry.name())) {
         let error = tine_planner::Error::new(format!(
             "source \"{}\" can be read only once, and its rows go to a view or another query",
             entry.name()
         ));
         return Err(error.about(entry.name()).hint("define it with CREATE TABLE, which keeps its rows").into());
     }
-    Ok((
-        source.open(wanted, Positions::new()).map_err(|cause| Error::Source { name: entry.name().into(), cause })?,
-        None,
-    ))
+    let spout = source.open(wanted, Positions::new()).map_err(|cause| entry.source_error(cause))?;
+    Ok((spout, None))
 }

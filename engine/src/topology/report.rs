@@ -186,9 +186,8 @@ fn components(
 }
 
 fn described(entry: &Entry) -> Described {
-    let (definition, relation) = (&entry.definition, entry.definition.relation());
-    let columns = definition.columns().to_vec();
-    let feed = relation.and_then(|relation| relation.feed.as_ref());
+    let definition = &entry.definition;
+    let (columns, feed) = (definition.columns().to_vec(), definition.feed());
     let inputs = || columns.iter().map(|column| feed?.columns.iter().find(|input| input.name == column.name));
     let upsert_key =
         |node: &tine_planner::plan::Node| if let Op::Upsert { key } = &node.op { Some(key.clone()) } else { None };

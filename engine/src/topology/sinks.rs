@@ -19,7 +19,8 @@ pub(crate) struct Sinks {
     pub outboxes: Vec<Arc<Outbox>>,
     /// A sink can fail after the executor has stopped, and then only this knows.
     failure: Arc<Mutex<Option<String>>>,
-    _ledger: Arc<Ledger>,
+    /// The threads hold it weakly, so this is what keeps it theirs.
+    ledger: Arc<Ledger>,
 }
 
 pub(super) fn open(catalog: &Catalog, snapshot: &Snapshot, supplied: &Supplied) -> Result<Vec<(Arc<Outbox>, Sink)>> {
@@ -39,7 +40,7 @@ impl Sinks {
         ledger: &Ledger,
         options: &Options,
     ) -> Result<Self> {
-        let mut sinks = Self { outboxes: Vec::new(), failure: Arc::default(), _ledger: Arc::new(ledger.clone()) };
+        let mut sinks = Self { outboxes: Vec::new(), failure: Arc::default(), ledger: Arc::new(ledger.clone()) };
         for (outbox, sink) in opened {
             sinks.outboxes.push(outbox.clone());
             let (name, schema) =
@@ -50,7 +51,7 @@ impl Sinks {
                 failure.lock().get_or_insert(format!("{name}: {fault}"));
                 alarm(fault.into());
             };
-            let courier = Courier { outbox, sink, schema, ledger: Arc::downgrade(&sinks._ledger), retry };
+            let courier = Courier { outbox, sink, schema, ledger: Arc::downgrade(&sinks.ledger), retry };
             std::thread::Builder::new()
                 .name("tine-sink".into())
                 .spawn(move || courier.run(fail))

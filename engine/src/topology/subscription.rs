@@ -101,7 +101,7 @@ impl Topology {
     }
 
     fn interest_in(&self, log: StateId) -> Arc<()> {
-        let (now, mut interest) = ((self.options.read().clock)(), self.interest.lock());
+        let (now, mut interest) = (self.clock_us(), self.interest.lock());
         let (token, seen_us) = interest.entry(log).or_default();
         *seen_us = now;
         token.clone()
@@ -110,8 +110,7 @@ impl Topology {
     /// Ends the logs that nobody has read for an hour. Call it now and then.
     pub fn tidy(&self) -> Result<()> {
         let unread = || {
-            let (now, (published, snapshot), mut interest) =
-                ((self.options.read().clock)(), self.view(), self.interest.lock());
+            let (now, (published, snapshot), mut interest) = (self.clock_us(), self.view(), self.interest.lock());
             interest.retain(|&log, _| published.catalog.keeps(log));
             let mut is_unread = |log: &StateId| {
                 let (token, seen_us) = interest.entry(*log).or_insert((Arc::default(), now));

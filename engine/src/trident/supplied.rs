@@ -56,7 +56,7 @@ impl Supplied {
     }
 
     pub fn source(&self, entry: &Entry, source: Source) -> Source {
-        let feed = entry.definition.relation().and_then(|relation| relation.feed.as_ref());
+        let feed = entry.definition.feed();
         match feed.filter(|feed| is_supplied(&feed.options)).zip(self.0.read().0.spouts.get(entry.name())) {
             Some((feed, spout)) => {
                 let inlet = SpoutInlet::new(spout.clone(), &feed.columns, source.is_finite());

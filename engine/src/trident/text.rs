@@ -3,10 +3,7 @@
 use std::panic::Location;
 
 use tine_planner::Error;
-
-pub(super) fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
-}
+pub(super) use tine_planner::quoted;
 
 pub(super) fn quoted_list(names: &[impl AsRef<str>]) -> String {
     names.iter().map(|name| quoted(name.as_ref())).collect::<Vec<_>>().join(", ")

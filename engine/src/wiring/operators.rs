@@ -116,8 +116,19 @@ impl<'a> Wiring<'a> {
     }
 
     fn keying(&mut self, site: &Site, input: usize, format: &RowFormat) -> NodeId {
+        self.keying_with(site, input, format, RowFormat::into_bolt)
+    }
+
+    /// A helper that `build` makes from each worker's own copy of the format.
+    fn keying_with<B: Bolt + 'static>(
+        &mut self,
+        site: &Site,
+        input: usize,
+        format: &RowFormat,
+        build: impl Fn(RowFormat) -> B + Send + Sync + 'static,
+    ) -> NodeId {
         let format = format.clone();
-        self.helper(site, input, move || Ok(format.clone().into_bolt()))
+        self.helper(site, input, move || Ok(build(format.clone())))
     }
 
     fn keyed<B: Bolt + 'static>(
@@ -188,24 +199,21 @@ impl<'a> Wiring<'a> {
                     types: inputs,
                     expiry: None,
                 };
-                let keying = format.clone();
-                let rows = self.helper(site, 0, move || Ok(Upsert::keying(keying.clone())));
+                let rows = self.keying_with(site, 0, &format, Upsert::keying);
                 self.keyed(site, &[rows], 1, move || Ok(Upsert::new(&format, &value)))
             }
             Op::AsOf { keys, looks_back, inclusive } => {
                 let order = [Order { descending: !looks_back, ..Order::ascending(keys) }];
                 let (left, right) = (site.format(0, keys, &order)?, site.format(1, keys, &order)?);
-                let keying = right.clone();
                 let rows = [
                     self.keying(site, 0, &left),
-                    self.helper(site, 1, move || Ok(keying.clone().into_bolt_without_nulls(keys + 1))),
+                    self.keying_with(site, 1, &right, move |format| format.into_bolt_without_nulls(keys + 1)),
                 ];
                 self.keyed(site, &rows, 2, move || Ok(AsOf::new([&left, &right], &types, inclusive)))
             }
             Op::TopN { keys, order, rank, skip, limit, append_only } => {
                 let (format, window) = (site.format(0, keys, &order)?, Window { rank, skip, limit, append_only });
-                let keying = format.clone();
-                let rows = self.helper(site, 0, move || Ok(shortlist(keying.clone(), window)));
+                let rows = self.keying_with(site, 0, &format, move |format| shortlist(format, window));
                 self.keyed(site, &[rows], 1, move || Ok(TopN::new(&format, &types, window)))
             }
             Op::Over { keys, order, calls } => {
@@ -224,8 +232,7 @@ impl<'a> Wiring<'a> {
             Op::Delay(moment) | Op::Expire(moment) => {
                 let (format, expires) =
                     (site.format(0, 0, &[Order::ascending(moment.column)])?, matches!(site.node.op, Op::Expire(_)));
-                let keying = format.clone();
-                let rows = self.helper(site, 0, move || Ok(queueing(keying.clone(), moment)));
+                let rows = self.keying_with(site, 0, &format, move |format| queueing(format, moment));
                 self.keyed(site, &[rows], 1, move || Ok(Timer::new(&format, &types, moment, expires)))
             }
             Op::DropLate(moment) => match site.state(0) {
@@ -348,9 +355,8 @@ impl<'a> Wiring<'a> {
     fn join(&mut self, site: &Site, join: plan::Join) -> Result<NodeId> {
         let formats = [site.format(0, join.keys, &[])?, site.format(1, join.keys, &[])?];
         let rows = [0, 1].map(|side| {
-            let format = formats[side].clone();
             let checked_keys = if join.nulls_match || Join::preserves(join.kind, side) { 0 } else { join.keys };
-            self.helper(site, side, move || Ok(format.clone().into_bolt_without_nulls(checked_keys)))
+            self.keying_with(site, side, &formats[side], move |format| format.into_bolt_without_nulls(checked_keys))
         });
         let (types, origin, functions) =
             (site.node.types.clone(), site.step.owner.clone(), self.options.functions.clone());

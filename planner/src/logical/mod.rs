@@ -8,6 +8,7 @@ mod literals;
 mod marker;
 mod operators;
 mod optimize;
+mod output_names;
 mod prepare;
 mod relations;
 mod rules;
@@ -35,7 +36,7 @@ use sqlparser::ast;
 pub use literals::{parse_array, parse_interval};
 pub(crate) use marker::{Marker, MarkerKind};
 pub(crate) use optimize::{analyze_expr, optimize};
-pub(crate) use prepare::{name_outputs, shown_name};
+pub(crate) use output_names::{name_outputs, shown_name};
 pub(crate) use steps::keeps_state;
 pub use types::type_name;
 pub(crate) use windows::{WindowShape, fixed_length_us};
@@ -116,6 +117,10 @@ impl<'a> Binder<'a> {
         self.reads.borrow().clone()
     }
 
+    pub fn reads_a_source(&self) -> bool {
+        self.reads.borrow().iter().any(|(kind, _)| *kind == Kind::Source)
+    }
+
     pub fn definition(&self, kind: Kind, name: &str) -> Result<&'a Arc<Definition>> {
         let unknown = || Error::unknown("table, source or view", name, self.catalog.names(kind));
         let definition = self.catalog.get(kind, name).ok_or_else(unknown)?;
@@ -133,7 +138,7 @@ impl<'a> Binder<'a> {
 
     pub fn query(&self, query: &Select) -> Result<LogicalPlan> {
         let mut query = Box::new(ast::Query::clone(&query.0));
-        prepare::name_outputs(&mut query);
+        name_outputs(&mut query);
         self.statement(ast::Statement::Query(query))
     }
 
@@ -174,9 +179,7 @@ impl<'a> Binder<'a> {
         if let Some((_, twice)) =
             names().enumerate().find(|(position, name)| names().take(*position).any(|other| other == *name))
         {
-            return Err(Error::new(format!("there are two columns named \"{twice}\""))
-                .about(twice)
-                .hint("rename one with AS"));
+            return Err(Error::repeated_column(&twice).hint("rename one with AS"));
         }
         Ok(LogicalPlanBuilder::from(plan).project(exprs)?.build()?)
     }

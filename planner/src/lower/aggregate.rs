@@ -9,7 +9,7 @@ use datafusion_expr::{self as df, AggregateUDF, LogicalPlan};
 use super::expr::{all_typed, converted, unaliased};
 use super::{Columns, Lowerer, Restriction, Stream, Typed, typed};
 use crate::functions::{SINGLE, user_aggregate};
-use crate::plan::{Aggregate, Call, Expr, Function, Literal, Op, Order, Role, Traits};
+use crate::plan::{Aggregate, Binary, Call, Expr, Function, Literal, Op, Order, Role, Traits};
 use crate::{Error, Result};
 
 /// One aggregate call, over expressions.
@@ -117,9 +117,9 @@ fn request(expr: &df::Expr, schema: &DFSchema, result: &DataType) -> Result<(Req
         request.order = given.order_by.iter().map(by).collect::<Result<_>>()?;
     }
     if given.null_treatment == Some(NullTreatment::IgnoreNulls) {
-        let present = request.arguments[0].0.clone().apply(crate::plan::Func::IsNull).apply(crate::plan::Func::Not);
+        let present = request.arguments[0].0.clone().not_null();
         request.filter = Some((
-            request.filter.into_iter().fold(present, |present, (own, _)| own.binary(crate::plan::Binary::And, present)),
+            request.filter.into_iter().fold(present, |present, (own, _)| own.binary(Binary::And, present)),
             DataType::Boolean,
         ));
     }

@@ -67,9 +67,7 @@ fn lower(expr: &df::Expr, schema: &DFSchema) -> Result<Expr> {
         }
         df::Expr::Not(operand) => one(operand)?.apply(Func::Not),
         df::Expr::IsNull(operand) | df::Expr::IsUnknown(operand) => one(operand)?.apply(Func::IsNull),
-        df::Expr::IsNotNull(operand) | df::Expr::IsNotUnknown(operand) => {
-            negated_if(true, one(operand)?.apply(Func::IsNull))
-        }
+        df::Expr::IsNotNull(operand) | df::Expr::IsNotUnknown(operand) => one(operand)?.not_null(),
         df::Expr::IsTrue(operand) => is(operand, true)?,
         df::Expr::IsFalse(operand) => is(operand, false)?,
         df::Expr::IsNotTrue(operand) => negated_if(true, is(operand, true)?),

@@ -114,7 +114,7 @@ impl Lowerer<'_> {
             };
         let (column, of) = (input.types.len(), timestamp_type(true));
         let timed = self.extend(input, vec![(time.apply(Func::Cast(of.clone())), of)])?;
-        let timed = self.filter(&timed, vec![Expr::Column(column).apply(Func::IsNull).apply(Func::Not)])?;
+        let timed = self.filter(&timed, vec![Expr::Column(column).not_null()])?;
         let moment = Moment { column, offset_us };
         let op = if expires { Op::Expire(moment) } else { Op::Delay(moment) };
         let traits =

@@ -9,7 +9,7 @@ use super::{Columns, Lowerer, Stream, Typed};
 use crate::Result;
 use crate::functions::arithmetic::FLOOR_TO;
 use crate::logical::{Marker, MarkerKind, WindowShape};
-use crate::plan::{Expr, Func, Function, Mark, Moment, Op, TimeRole, Traits};
+use crate::plan::{Expr, Function, Mark, Moment, Op, TimeRole, Traits};
 
 /// `window_time` is this long before `window_end`, as in Flink.
 const WINDOW_TIME_LEAD_US: i64 = 1000;
@@ -77,7 +77,7 @@ impl Lowerer<'_> {
         let timed = self.extend(input, vec![time])?;
         let last = input.types.len();
         let role = timed.traits.time(last).cloned();
-        let timed = self.filter(&timed, vec![Expr::Column(last).apply(Func::IsNull).apply(Func::Not)])?;
+        let timed = self.filter(&timed, vec![Expr::Column(last).not_null()])?;
         let pane = floor_to(converted(converted(timed.column(last), of), &DataType::Int64).0, pane_length(shape));
         let panes = self.project(&timed, [input.columns(), vec![(pane, DataType::Int64)]].concat())?;
         self.label(&panes, last, "pane");
@@ -205,7 +205,7 @@ impl Lowerer<'_> {
         let mut columns = Columns([keys, vec![time]].concat());
         let own = columns.carry(input);
         let keyed = self.project(input, columns.0)?;
-        let keyed = self.filter(&keyed, vec![Expr::Column(key_count).apply(Func::IsNull).apply(Func::Not)])?;
+        let keyed = self.filter(&keyed, vec![Expr::Column(key_count).not_null()])?;
         let (keyed, sealed) = if keyed.traits.append_only { self.seal(&keyed, key_count) } else { (keyed, None) };
         let width = keyed.types.len();
         // A row at the very end of a session still joins it, as in Flink.

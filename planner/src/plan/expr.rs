@@ -90,6 +90,10 @@ impl Expr {
         Self::Call(func, vec![self])
     }
 
+    pub(crate) fn not_null(self) -> Self {
+        self.apply(Func::IsNull).apply(Func::Not)
+    }
+
     pub(crate) fn binary(self, operator: Binary, other: Self) -> Self {
         Self::Call(Func::Binary(operator), vec![self, other])
     }

@@ -2,6 +2,7 @@
 
 mod anchor;
 mod control;
+mod create;
 mod dialect;
 mod pipeline;
 mod sql;
@@ -17,6 +18,7 @@ pub use control::{Control, Isolation, Modes};
 pub(crate) use syntax::{ColumnKind, ColumnSyntax, CreateBody, Pipeline, Step, TableSyntax, stored_expr};
 pub use syntax::{Command, Create, Select, Show};
 pub use template::{Parameters, resolve_secrets};
+pub use tokens::quoted;
 pub(crate) use tokens::{Cursor, name_of};
 
 use crate::error::SourceText;

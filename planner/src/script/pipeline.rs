@@ -9,7 +9,7 @@ use nom::{IResult, Parser, branch::alt, multi::many0};
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::tokens::{is_word, name_of};
-use super::{Create, CreateBody, Pipeline, Step, sql};
+use super::{Create, CreateBody, Pipeline, Step, create, sql};
 use crate::{Error, Result};
 
 /// nom's input: the tokens still to read.
@@ -131,7 +131,7 @@ pub(super) fn parse(tokens: &[TokenWithSpan]) -> Result<Create> {
         }
     };
     let backfill =
-        sql::only_backfill(options.map(|inside| sql::options(inside, span)).transpose()?.unwrap_or_default())?;
+        create::only_backfill(options.map(|inside| sql::options(inside, span)).transpose()?.unwrap_or_default())?;
     let body = Arc::new(CreateBody::Pipeline(Pipeline { input, steps }));
     Ok(Create { name, or_replace: false, if_not_exists: false, backfill, body })
 }

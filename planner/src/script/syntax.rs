@@ -7,8 +7,8 @@ use sqlparser::ast;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Span, TokenWithSpan};
 
-use super::Control;
 use super::dialect::TineDialect;
+use super::{Control, quoted};
 use crate::{Error, Kind, Options, Result};
 
 #[derive(Clone)]
@@ -148,7 +148,7 @@ impl Select {
 
     /// `SELECT * FROM name`.
     pub(crate) fn all_of(name: &str) -> Self {
-        Self(Arc::new(Self::parsed(&format!("SELECT * FROM \"{}\"", name.replace('"', "\"\"")))))
+        Self(Arc::new(Self::parsed(&format!("SELECT * FROM {}", quoted(name)))))
     }
 
     pub(crate) fn of_exprs(exprs: Vec<ast::Expr>) -> Self {

@@ -19,6 +19,11 @@ pub(crate) fn name_of(ident: &Ident) -> String {
     if ident.quote_style.is_some() { ident.value.clone() } else { ident.value.to_lowercase() }
 }
 
+/// A name as SQL spells it exactly.
+pub fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
 pub(super) fn is_word(token: &TokenWithSpan, text: &str) -> bool {
     matches!(&token.token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(text))
 }
@@ -81,9 +86,7 @@ pub(super) fn render(tokens: &[TokenWithSpan]) -> String {
             Token::UnicodeStringLiteral(literal) => {
                 text += &ast::Value::UnicodeStringLiteral(literal.clone()).to_string()
             }
-            Token::Word(word) if word.quote_style.is_some() => {
-                text += &format!("\"{}\"", word.value.replace('"', "\"\""))
-            }
+            Token::Word(word) if word.quote_style.is_some() => text += &quoted(&word.value),
             Token::Word(word) => text += &word.value.to_lowercase(),
             other => text += &other.to_string(),
         }

@@ -176,7 +176,9 @@ impl Fetched {
     fn at(&self, offset: u64, length: usize) -> Result<Bytes, ParquetError> {
         let mut rests = self.0.iter().filter_map(|(start, bytes)| Some((offset.checked_sub(*start)? as usize, bytes)));
         let found = rests.find(|(skip, bytes)| skip.saturating_add(length) <= bytes.len());
-        found.map(|(skip, bytes)| bytes.slice(skip..)).ok_or(ParquetError::EOF("a page lies outside its column".into()))
+        found
+            .map(|(skip, bytes)| bytes.slice(skip..))
+            .ok_or_else(|| ParquetError::EOF("a page lies outside its column".into()))
     }
 }
 

@@ -101,14 +101,10 @@ impl Layout {
 }
 
 fn write_lines<W: Write>(encoding: &Encoding, runs: impl Iterator<Item = Run>, mut file: W) -> Result<W, Fault> {
-    let mut lines = encoding.header().map_or_else(Vec::new, |header| [&header[..], b"\n"].concat());
+    let mut lines = encoding.header();
     for run in runs {
         let (rows, is_retraction) = run.map_err(Fault::fatal)?;
-        let write = encoding.rows(&rows, is_retraction)?;
-        for row in 0..rows.num_rows() {
-            write(row, &mut lines);
-            lines.push(b'\n');
-        }
+        encoding.append_lines(&rows, is_retraction, &mut lines)?;
         file.write_all(&lines).map_err(Fault::fatal)?;
         lines.clear();
     }

@@ -8,7 +8,7 @@ use datafusion_expr::{Expr, LogicalPlan, LogicalPlanBuilder as Builder, SortExpr
 use sqlparser::tokenizer::Token;
 
 use super::state::summarize;
-use super::{Flow, comma};
+use super::{Flow, comma, name_pair};
 use crate::functions::{PROCTIME, builtin};
 use crate::logical::duplicates::row_number;
 use crate::logical::optimize::fold;
@@ -97,8 +97,7 @@ pub(super) fn join(flow: &mut Flow, arguments: &mut Cursor) -> Result<()> {
             kind = named;
             break;
         }
-        let ours = arguments.name()?;
-        keys.push((ours.clone(), if arguments.words("AS") { arguments.name()? } else { ours }));
+        keys.push(name_pair(arguments)?);
     }
     if keys.is_empty() {
         return Err(arguments.expected("a field to join on"));

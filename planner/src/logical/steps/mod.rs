@@ -170,6 +170,12 @@ fn comma(arguments: &mut Cursor) -> bool {
     arguments.token(&Token::Comma)
 }
 
+/// `name [AS other]`. The other is the same, unless it is given.
+fn name_pair(arguments: &mut Cursor) -> Result<(String, String)> {
+    let first = arguments.name()?;
+    Ok((first.clone(), if arguments.words("AS") { arguments.name()? } else { first }))
+}
+
 fn names(arguments: &mut Cursor) -> Result<Vec<String>> {
     if arguments.peek(0).token == Token::LParen {
         arguments.enclosed(Cursor::name)

@@ -8,7 +8,7 @@ use sqlparser::ast;
 use sqlparser::tokenizer::Token;
 
 use super::fields::append;
-use super::{Flow, comma};
+use super::{Flow, comma, name_pair};
 use crate::functions::{builtin, user_call};
 use crate::logical::{Marker, MarkerKind};
 use crate::script::Cursor;
@@ -104,13 +104,9 @@ pub(super) fn state_query(flow: &mut Flow, arguments: &mut Cursor) -> Result<()>
             .ok_or_else(|| Error::unknown("column of the state", name, names.iter().map(String::as_str)))
     };
     // `->` is also an operator, so the keys are read as plain names and not as expressions.
-    let pair = |arguments: &mut Cursor| {
-        let first = arguments.name()?;
-        Ok((first.clone(), if arguments.words("AS") { arguments.name()? } else { first }))
-    };
-    let keys = if comma(arguments) { arguments.separated(pair)? } else { Vec::new() };
+    let keys = if comma(arguments) { arguments.separated(name_pair)? } else { Vec::new() };
     let picked = match arguments.token(&Token::Arrow) {
-        true => arguments.separated(pair)?,
+        true => arguments.separated(name_pair)?,
         false => names
             .iter()
             .filter(|name| keys.iter().all(|(_, key)| key != *name))
