@@ -22,6 +22,7 @@ mod parcel;
 mod spooled;
 mod spout;
 mod spout_set;
+mod stage;
 mod stop;
 mod topology;
 mod transaction;
