@@ -62,8 +62,7 @@ impl Cluster {
 
     /// Removes a topology's state and files for good. Its head goes last, so that this can be taken up again.
     pub fn erase(&self, topology: &str) -> Result<()> {
-        let objects = self.storage.list(&format!("topologies/{topology}"))?;
-        self.storage.delete(objects.into_iter().map(|(name, _)| name).collect())?;
+        self.storage.delete(self.storage.list(&format!("topologies/{topology}"))?)?;
         self.zookeeper.remove_at(&head_path(topology))
     }
 

@@ -22,6 +22,7 @@ pub use records::{Assignment, Failing, Nimbus, Node, Pin, Placement, Program, Re
 pub use seat::{Helm, Seat};
 pub use secret::{Secret, random_id};
 pub use shared::SharedDisk;
+use storage::MARK;
 pub use storage::Storage;
 pub use tine_connectors::{Retry, Warn};
 pub use zookeeper::{Version, ZooKeeper};
@@ -62,7 +63,6 @@ impl Cluster {
 
     /// A node with a folder of its own in place of the shared one would lose state, and so would two clusters in one.
     fn check_storage(&self) -> Result<()> {
-        const MARK: &str = "cluster";
         let refuse = |why| Err(Error::Refused(format!("the storage {} {why}", self.storage.url())));
         let is_blank = self.storage.get(MARK)?.is_none();
         if is_blank {

@@ -65,12 +65,16 @@ pub struct Spec {
     /// It has no workers, but its state is kept.
     pub is_killed: bool,
     pub program: Program,
+    /// New with each launch, so that one that is refused can tell whether another has built on it since.
+    #[serde(default)]
+    pub stamp: String,
 }
 
 impl Spec {
     /// An empty topology with one worker.
     pub fn new(name: &str) -> Self {
-        Self { name: name.into(), id: crate::random_id(), workers: 1, is_killed: false, program: Program::default() }
+        let (id, program) = (crate::random_id(), Program::default());
+        Self { name: name.into(), id, workers: 1, is_killed: false, program, stamp: String::new() }
     }
 
     /// ZooKeeper refuses many characters in a path.

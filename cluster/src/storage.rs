@@ -1,8 +1,9 @@
 //! The folder or bucket that all nodes share. An object is written once, whole, and is durable when that returns.
 
+use std::fs::File;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
@@ -17,6 +18,8 @@ use crate::{Background, Error, Result};
 /// S3 takes at most 10,000 parts, which makes the largest run 160 GB.
 const PART_BYTES: u64 = 16 << 20;
 const REQUESTS_AT_ONCE: usize = 16;
+/// The object, and the path in ZooKeeper, that holds the cluster's id.
+pub(crate) const MARK: &str = "cluster";
 
 #[derive(Clone)]
 pub struct Storage {
@@ -53,10 +56,9 @@ impl Storage {
         name: &str,
         call: impl FnOnce(Arc<dyn ObjectStore>, Path) -> F,
     ) -> Result<T> {
-        let (url, is_away) =
-            (format!("{}/{name}", self.url), |folder: &std::path::Path| !folder.join("cluster").exists());
+        let (url, is_away) = (format!("{}/{name}", self.url), |folder: &std::path::Path| !folder.join(MARK).exists());
         // Writing would make the folders anew, on whatever disk lies under the mount point.
-        if name != "cluster" && self.folder.as_deref().is_some_and(is_away) {
+        if name != MARK && self.folder.as_deref().is_some_and(is_away) {
             return Err(Error::Outage(format!("the storage {} is away", self.url)));
         }
         self.background.wait(call(self.objects.clone(), name.into())).map_err(|error| match s3_fault(&url, &error) {
@@ -71,26 +73,23 @@ impl Storage {
         self.call(name, async move |objects, path| objects.put(&path, bytes.into()).await.map(drop))
     }
 
-    /// Like [`put`](Self::put), for `len` bytes that `read` gives a range at a time.
-    pub fn upload(
-        &self,
-        name: &str,
-        len: u64,
-        read: impl Fn(Range<u64>) -> std::io::Result<Bytes> + Send + Sync + 'static,
-    ) -> Result<()> {
-        let read = move |range| {
-            read(range).map_err(|error| object_store::Error::Generic { store: "disk", source: error.into() })
+    /// Like [`put`](Self::put), for a range of a file, which is read a part at a time.
+    pub fn upload(&self, name: &str, file: Arc<File>, range: Range<u64>) -> Result<()> {
+        let read = move |start: u64| {
+            let mut part = vec![0; PART_BYTES.min(range.end - start) as usize];
+            tokio::task::block_in_place(|| file.read_exact_at(&mut part, start))
+                .map(|()| Bytes::from(part))
+                .map_err(|error| object_store::Error::Generic { store: "disk", source: error.into() })
         };
         self.call(name, async move |objects, path| {
-            let read = |range| tokio::task::block_in_place(|| read(range));
-            if len <= PART_BYTES {
-                return objects.put(&path, read(0..len)?.into()).await.map(drop);
+            if range.end - range.start <= PART_BYTES {
+                return objects.put(&path, read(range.start)?.into()).await.map(drop);
             }
             let mut upload =
                 WriteMultipart::new_with_chunk_size(objects.put_multipart(&path).await?, PART_BYTES as usize);
-            for start in (0..len).step_by(PART_BYTES as usize) {
+            for start in range.step_by(PART_BYTES as usize) {
                 upload.wait_for_capacity(2).await?;
-                upload.put(read(start..len.min(start + PART_BYTES))?);
+                upload.put(read(start)?);
             }
             upload.finish().await.map(drop)
         })
@@ -118,10 +117,10 @@ impl Storage {
         self.call(name, async move |objects, path| objects.get_range(&path, range).await)
     }
 
-    /// The whole name of each object below a folder, and when it was written.
-    pub fn list(&self, folder: &str) -> Result<Vec<(String, SystemTime)>> {
+    /// The whole name of each object below a folder.
+    pub fn list(&self, folder: &str) -> Result<Vec<String>> {
         self.call(folder, async move |objects, path| {
-            objects.list(Some(&path)).map_ok(|it| (it.location.into(), it.last_modified.into())).try_collect().await
+            objects.list(Some(&path)).map_ok(|it| it.location.into()).try_collect().await
         })
     }
 

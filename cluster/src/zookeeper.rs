@@ -19,6 +19,8 @@ const ROOT: &str = "/tine";
 const RECORDS: &str = "/tine/records";
 const LASTING: CreateOptions = CreateMode::Persistent.with_acls(Acls::creator_all());
 const PASSING: CreateOptions = CreateMode::Ephemeral.with_acls(Acls::creator_all());
+/// How a version-checked write is refused.
+const OVERTAKEN: [zk::Error; 2] = [zk::Error::BadVersion, zk::Error::NoNode];
 
 pub type Version = i32;
 
@@ -113,6 +115,13 @@ impl ZooKeeper {
         self.swap_at(&path_of::<R>(key), record, version)
     }
 
+    /// False unless the record was still at `version`.
+    pub fn remove_unchanged<R: Record>(&self, key: &str, version: Version) -> Result<bool> {
+        let path = format!("{ROOT}/{}", path_of::<R>(key));
+        self.call(async move |client| unless(&OVERTAKEN, client.delete(&path, Some(version)).await))
+            .map(|removed| removed.is_some())
+    }
+
     pub(crate) fn read_at<T: DeserializeOwned>(&self, path: &str) -> Result<Option<(T, Version)>> {
         let full = format!("{ROOT}/{path}");
         let found = self.call(async move |client| {
@@ -133,7 +142,7 @@ impl ZooKeeper {
         let (path, data) = (format!("{ROOT}/{path}"), json(value));
         self.call(async move |client| {
             let written = client.set_data(&path, &data, Some(version)).await;
-            unless(&[zk::Error::BadVersion, zk::Error::NoNode], written.map(|stat| stat.version))
+            unless(&OVERTAKEN, written.map(|stat| stat.version))
         })
     }
 

@@ -49,7 +49,7 @@ impl Contact {
     /// This user's running server at `url`, if there is one.
     pub fn at(url: &str) -> Option<Self> {
         let asked: Uri = url.parse().ok()?;
-        let contact = Self::read(&user_folder()?.join(format!("{}.json", asked.port_u16()?)))?;
+        let contact = Self::read(&servers_folder()?.join(format!("{}.json", asked.port_u16()?)))?;
         let own: Uri = contact.url.parse().ok()?;
         let is_same_host = asked.host() == own.host()
             || asked.host() == Some("localhost") && matches!(own.host(), Some("127.0.0.1" | "[::1]"));
@@ -58,7 +58,7 @@ impl Contact {
 
     /// All of this user's running servers.
     pub fn all() -> Vec<Self> {
-        let files = user_folder().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+        let files = servers_folder().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
         files.filter_map(|file| Self::read(&file.path())).collect()
     }
 
@@ -93,13 +93,18 @@ impl Contact {
         };
         let mut posted = Vec::from_iter(state.map(|state| post(state.join(FILE_NAME))).transpose()?);
         // The copy is a convenience, which a service without a home does without.
-        let folder = user_folder().filter(|path| DirBuilder::new().recursive(true).mode(0o700).create(path).is_ok());
+        let folder = servers_folder().filter(|path| DirBuilder::new().recursive(true).mode(0o700).create(path).is_ok());
         posted.extend(folder.and_then(|folder| post(folder.join(format!("{port}.json"))).ok()));
         Ok(posted)
     }
 }
 
-fn user_folder() -> Option<PathBuf> {
+/// Where Tine keeps what belongs to this user, and to no state folder.
+pub fn user_folder() -> Option<PathBuf> {
     let given = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(given.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("tine/servers"))
+    Some(given.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("tine"))
+}
+
+fn servers_folder() -> Option<PathBuf> {
+    Some(user_folder()?.join("servers"))
 }

@@ -28,7 +28,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use backend::Backend;
-pub use contact::Contact;
+pub use contact::{Contact, user_folder};
 use counters::{Counters, Protocol};
 use front::Front;
 pub use http::paths;

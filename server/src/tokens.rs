@@ -68,7 +68,7 @@ fn kept(path: &Path) -> io::Result<String> {
     }
     let mut random = [0; 24];
     getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
-    let token: String = random.iter().map(|byte| format!("{byte:02x}")).collect();
+    let token = hex::encode(random);
     private::replace(path, format!("{token}\n").as_bytes())?.sync_all()?;
     Ok(token)
 }

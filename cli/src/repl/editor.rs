@@ -88,9 +88,7 @@ pub struct Editor {
 
 /// Statements hold data, so only their owner may read the file.
 fn history_file() -> Option<PathBuf> {
-    let home = || Some(std::env::home_dir()?.join(".local/state"));
-    let folder = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let folder = folder.or_else(home)?.join("tine");
+    let folder = tine_server::user_folder()?;
     fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).ok()?;
     let path = folder.join("history");
     File::options().append(true).create(true).mode(0o600).open(&path).ok().map(|_| path)

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tine_state::disk::{Edit, Record};
 
 use super::{Collector, GENERATION_SHIFT, Home};
-use crate::{Error, Result, Version, random_id};
+use crate::{Cluster, Error, Result, Version, random_id};
 
 /// The log starts again from a copy of all records when it has this many objects, or outweighs that copy.
 const OBJECTS_MAX: u64 = 1000;
@@ -39,6 +39,13 @@ impl Stretch {
 
 pub(crate) fn head_path(topology: &str) -> String {
     format!("heads/{topology}")
+}
+
+impl Cluster {
+    /// The lowest epoch that is later than that of every coordinator which the topology has had.
+    pub fn next_epoch(&self, topology: &str) -> Result<u64> {
+        Ok(self.zookeeper.read_at::<Head>(&head_path(topology))?.map_or(0, |(head, _)| head.epoch + 1))
+    }
 }
 
 pub(super) struct Log {
@@ -85,7 +92,7 @@ impl Log {
             generation.is_some_and(|theirs| theirs < log.head.generation) && !live.iter().any(|own| own == name)
         };
         let found = log.home.patiently(|| log.home.cluster.storage.list(&folder))?;
-        collector.free(found.into_iter().map(|(name, _)| name).filter(is_spent));
+        collector.free(found.into_iter().filter(is_spent));
         Ok(Some(log))
     }
 

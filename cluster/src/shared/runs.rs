@@ -116,7 +116,7 @@ impl Runs {
 
     pub fn stored_below(&self, first_id: u64) -> Result<Vec<u64>> {
         let objects = self.home.patiently(|| self.home.cluster.storage.list(&self.home.folder("runs")))?;
-        Ok(objects.iter().filter_map(|(name, _)| id_of(Path::new(name))).filter(|id| *id < first_id).collect())
+        Ok(objects.iter().filter_map(|name| id_of(Path::new(name))).filter(|id| *id < first_id).collect())
     }
 
     /// Removes the copies that an earlier worker left, but for those that are open.
@@ -165,13 +165,7 @@ impl RunFile for Copy {
             return Ok(());
         }
         let (home, len) = (&self.runs.home, self.size()?);
-        let upload = || {
-            let file = self.file.clone();
-            home.cluster.storage.upload(&self.runs.object(self.id), len, move |range| {
-                let mut bytes = vec![0; (range.end - range.start) as usize];
-                file.read_exact_at(&mut bytes, range.start).map(|()| bytes.into())
-            })
-        };
+        let upload = || home.cluster.storage.upload(&self.runs.object(self.id), self.file.clone(), 0..len);
         home.patiently(upload).map(|()| self.is_stored.store(true, SeqCst)).map_err(io::Error::other)
     }
 

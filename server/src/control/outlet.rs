@@ -63,8 +63,7 @@ impl Drop for CancelOnDrop {
 }
 
 /// `admitted` is kept until the work ends, and `cancel` is raised when the client goes.
-/// A failure after the first chunk breaks the connection,
-/// so that no client takes a part for the whole.
+/// A failure after the first chunk breaks the connection, so that no client takes a part for the whole.
 pub(super) async fn answer(
     media_type: &'static str,
     admitted: impl Send + 'static,

@@ -9,11 +9,12 @@ use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use tine_cluster::Spec;
+use tine_cluster::{Spec, random_id};
 use tine_engine::{Engine, Status};
 
 use super::Gateway;
 use super::link::{Passed, whole};
+use super::map::Entry;
 use super::pass::Hold;
 use crate::Level;
 use crate::control::{self, Kill, RebalanceOptions, success};
@@ -82,7 +83,8 @@ impl Command {
                 (found, _) if found.as_ref().map(|(spec, _)| spec) != expected.as_ref() => false,
                 (None, Some(spec)) => zookeeper.create(&key, &spec)?,
                 (Some((_, version)), Some(spec)) => zookeeper.swap(&key, &spec, version)?.is_some(),
-                (_, None) => zookeeper.remove::<Spec>(&key).map(|()| true)?,
+                (Some((_, version)), None) => zookeeper.remove_unchanged::<Spec>(&key, version)?,
+                (None, None) => true,
             };
             is_made.then_some(()).ok_or_else(|| changed(&name))
         })
@@ -108,16 +110,23 @@ impl Command {
 
     /// Has the topology run as `after` says, and gives its coordinator the `order`. If either is refused, the spec is
     /// put back as it was.
-    pub async fn launch(&self, before: Option<&Spec>, after: &Spec, order: Option<Passed>) -> Result<Bytes, Failure> {
+    pub async fn launch(&self, before: Option<&Spec>, after: Spec, order: Option<Passed>) -> Result<Bytes, Failure> {
+        let after = &Spec { stamp: random_id(), ..after };
         self.replace(before, Some(after)).await?;
         let outcome = match (self.await_workers().await, order) {
-            // With no answer it may have been carried out, so the spec stays.
-            (Ok(()), Some(order)) => whole(self.gateway.pass(&self.name, &order).await?).await,
+            // With no answer, or only the start of a good one, it may have been carried out, so the spec stays.
+            (Ok(()), Some(order)) => match self.gateway.pass(&self.name, &order).await? {
+                accepted if accepted.status().is_success() => Ok(whole(accepted).await?),
+                refused => whole(refused).await,
+            },
             (started, _) => started.map(|()| Bytes::new()),
         };
-        match &outcome {
-            Ok(_) => _ = self.gateway.surveyed().await,
-            Err(_) => _ = self.replace(Some(after), before).await,
+        let map = self.gateway.surveyed().await;
+        // To take back a first spec is to purge, and other clients may have defined something meanwhile.
+        let is_in_use = before.is_none() && map.existing(&self.name).is_ok_and(Entry::has_components);
+        if outcome.is_err() && !is_in_use {
+            // It fails if another Nimbus has stamped the spec since, whose order may yet be accepted.
+            _ = self.replace(Some(after), before).await;
         }
         outcome
     }
@@ -147,7 +156,7 @@ impl Command {
     pub async fn submit(&self, before: Option<&Spec>, spec: Spec, mut request: control::Request) -> Answer {
         let after = Spec { workers: request.workers.take().unwrap_or(spec.workers), is_killed: false, ..spec };
         let order = action(&self.name, &["submit"], control::to_json(&request)?);
-        let answer = self.launch(before, &after, Some(order)).await?;
+        let answer = self.launch(before, after, Some(order)).await?;
         Ok(crate::http::json_response(String::from_utf8_lossy(&answer).into()))
     }
 }
@@ -155,7 +164,7 @@ impl Command {
 pub(super) async fn activate(State(gateway): State<Arc<Gateway>>, Path(id): Path<String>, passed: Passed) -> Answer {
     Command::run(gateway, id, async |command| {
         let before = command.existing().await?;
-        command.launch(Some(&before), &Spec { is_killed: false, ..before.clone() }, Some(passed)).await?;
+        command.launch(Some(&before), Spec { is_killed: false, ..before.clone() }, Some(passed)).await?;
         Ok(Json(success("activate", &command.name)).into_response())
     })
     .await
@@ -202,7 +211,7 @@ pub(super) async fn rebalance(
         let components = outline.read().as_ref().map(|outline| outline.components.clone()).unwrap_or_default();
         let before = command.existing().await?;
         let workers = options.workers(&components, before.workers)?;
-        command.launch(Some(&before), &Spec { workers, ..before.clone() }, None).await?;
+        command.launch(Some(&before), Spec { workers, ..before.clone() }, None).await?;
         command.log(&format!("rebalanced to {workers} workers"));
         Ok(control::rebalanced(&command.name, workers).into_response())
     })

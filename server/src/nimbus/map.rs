@@ -107,6 +107,11 @@ impl Entry {
         })
     }
 
+    /// By its latest outline.
+    pub fn has_components(&self) -> bool {
+        self.outline.read().as_ref().is_some_and(|outline| !outline.components.is_empty())
+    }
+
     /// Its link, unless to use that would only be to wait.
     pub fn responsive(&self) -> Option<&Arc<Link>> {
         self.link.as_ref().filter(|link| !self.spec.is_killed && !link.is_silent.load(Relaxed))

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use axum::Json;
@@ -107,7 +106,7 @@ pub(super) async fn submit(State(gateway): State<Arc<Gateway>>, Path(id): Path<S
 async fn start_executable(command: &Command, before: Option<&Spec>, spec: Spec, workers: Option<usize>) -> Answer {
     let revival = spec.is_killed.then(|| action(&command.name, &["activate"], Default::default()));
     command
-        .launch(before, &Spec { workers: workers.unwrap_or(spec.workers), is_killed: false, ..spec }, revival)
+        .launch(before, Spec { workers: workers.unwrap_or(spec.workers), is_killed: false, ..spec }, revival)
         .await?;
     Ok(Json(success("submit", &command.name)).into_response())
 }
@@ -144,13 +143,8 @@ fn store(
     }
     let mut offset = 0;
     for ((_, len), object) in files.iter().zip(&objects) {
-        let spool = spool.clone();
-        let read = move |range: std::ops::Range<u64>| {
-            let mut bytes = vec![0; (range.end - range.start) as usize];
-            spool.read_exact_at(&mut bytes, offset + range.start).map(|()| bytes.into())
-        };
         if objects_of(earlier).all(|known| known != object) {
-            storage.upload(object, *len, read)?;
+            storage.upload(object, spool.clone(), offset..offset + len)?;
         }
         offset += len;
     }

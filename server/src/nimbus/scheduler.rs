@@ -67,9 +67,11 @@ fn scene(picture: &Picture, current_since: Instant) -> Scene {
 /// False if the assignment is no longer as the picture shows it.
 fn apply(cluster: &Cluster, picture: &Picture, change: &Change) -> tine_cluster::Result<bool> {
     let (zookeeper, key) = (&cluster.zookeeper, &change.topology);
-    match (&change.assignment, picture.get::<Assignment>(key)) {
-        (Some(next), Some(last)) => zookeeper.swap(key, next, last.version).map(|version| version.is_some()),
-        (Some(first), None) => zookeeper.create(key, first),
-        (None, _) => zookeeper.remove::<Assignment>(key).map(|()| true),
+    let Some(planned) = &change.assignment else { return zookeeper.remove::<Assignment>(key).map(|()| true) };
+    // A kill removes the assignment, so only the head remembers an epoch from a Nimbus whose clock was ahead.
+    let next = Assignment { epoch: planned.epoch.max(cluster.next_epoch(key)?), ..planned.clone() };
+    match picture.get::<Assignment>(key) {
+        Some(last) => zookeeper.swap(key, &next, last.version).map(|version| version.is_some()),
+        None => zookeeper.create(key, &next),
     }
 }

@@ -73,14 +73,13 @@ impl LocalNode {
         let (warned, name) = (logs.clone(), id.clone());
         let warn: tine_cluster::Warn =
             Arc::new(move |text| warned.write(None, Level::Warning, &format!("node {name}: {text}")));
-        let refused = |error: tine_cluster::Error| Error::Setting(error.to_string());
         let NodeSettings { zookeeper, storage, token, host, threads, .. } = &settings;
-        let cluster = Cluster::join(zookeeper, storage, token, *host, warn.clone()).map_err(refused)?;
+        let cluster = Cluster::join(zookeeper, storage, token, *host, warn.clone())?;
         let unheard = |source| Error::Listen { option: "host", address: cluster.host.to_string(), source };
         let door = Door::open(&cluster).map_err(unheard)?;
         let record = Node { address: door.address, threads: *threads, fetching: Vec::new(), failing: Vec::new() };
         logs::serve(door, logs.clone());
-        tine_cluster::patiently("the cluster", &warn, || cluster.zookeeper.announce(&id, &record)).map_err(refused)?;
+        tine_cluster::patiently("the cluster", &warn, || cluster.zookeeper.announce(&id, &record))?;
         logs.write(None, Level::Info, &format!("node {id} has joined the cluster, at {}", record.address));
         let site = Arc::new(Site { id, settings, cluster, logs, tine: std::env::current_exe()? });
         Ok(Self { site, record, slots: BTreeMap::new(), _lock: lock })

@@ -2,7 +2,7 @@
 
 use super::clients::WORDS;
 use super::harness::Cluster;
-use crate::harness::until;
+use crate::harness::{Process, until};
 
 /// Each topology's name, status and number of workers.
 fn listed(cluster: &Cluster) -> Vec<String> {
@@ -68,4 +68,26 @@ fn a_refused_script_changes_nothing() {
     cluster.tine(&["call", "words", "x"]).fails(&["\"wc\" is not running", "no supervisor"]);
     cluster.tine(&["kill", "wc"]).succeeds();
     assert_eq!(listed(&cluster)[1], "wc KILLED 1");
+}
+
+#[test]
+#[ignore = "needs ZooKeeper; run tests/services/run"]
+fn a_refused_first_submit_spares_what_another_nimbus_accepts() {
+    let mut cluster = Cluster::start(1);
+    cluster.add_nimbus(&[]);
+    cluster.sandbox.write("bad.sql", "CREATE MATERIALIZED VIEW v AS SELECT * FROM nowhere;");
+    cluster.sandbox.write("good.sql", WORDS);
+    // Its node stays listed for a while but starts nothing, so both submits are under way before either is answered.
+    cluster.stop_supervisor(0, libc::SIGKILL);
+    let [bad, good] = [(0, "bad.sql", "1"), (1, "good.sql", "2")].map(|(nimbus, script, workers)| {
+        let url = &cluster.nimbuses[nimbus].url;
+        let submit =
+            Process::start(cluster.command(&["submit", script, "--name", "wc", "-n", workers, "--server", url]));
+        until("its spec is written", || listed(&cluster).contains(&format!("wc ACTIVE {workers}")));
+        submit
+    });
+    cluster.start_supervisor(0, &[]);
+    bad.finish().fails(&["nowhere"]);
+    good.finish().succeeds();
+    assert_eq!((cluster.nimbus().get("/drpc/words/x"), &*listed(&cluster)[1]), ("[]".into(), "wc ACTIVE 2"));
 }

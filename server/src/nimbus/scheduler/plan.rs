@@ -77,7 +77,7 @@ impl Planner {
             let threads = nodes.iter().map(|node| scene.nodes[node].threads / count(&nodes, node)).min();
             let mut notes: Vec<_> = faults.into_values().map(|fault| (Level::Warning, fault)).collect();
             notes.push((Level::Info, format!("its workers are assigned to the nodes {}", nodes.join(", "))));
-            // A kill removes the assignment, and the next Nimbus has only the clock to go by.
+            // The clock tells this epoch from any that an earlier Nimbus assigned, but no coordinator claimed.
             let (epoch, threads) = (scene.clock_ms.max(watch.epoch + 1), threads.unwrap_or(1).max(1));
             let assignment = Some(Assignment { epoch, nodes, threads, program: spec.program.clone() });
             changes.push(Change { topology: spec.id.clone(), assignment, notes });

@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use tine_cluster::{Failing, Node, Program, Spec};
+use tine_cluster::{Failing, Node, Spec};
 
 use super::plan::{DEATHS_TO_MOVE, Planner, RETURN, REUNION, START_UP, Scene};
 
@@ -38,8 +38,7 @@ impl Stage {
     }
 
     fn submit(&mut self, id: &str, workers: usize) {
-        let (name, id, program) = (id.into(), id.into(), Program::default());
-        self.scene.specs.push(Spec { name, id, workers, is_killed: false, program });
+        self.scene.specs.push(Spec { id: id.into(), workers, ..Spec::new(id) });
     }
 
     fn key(&self, index: usize) -> String {

@@ -20,7 +20,7 @@ use pgwire::types::FromSqlText;
 use pgwire::types::format::FormatOptions;
 use tine_engine::{parse_array, parse_interval};
 
-use super::{EPOCH_DAYS, EPOCH_US, element_of, numeric};
+use super::{DAY_US, EPOCH_DAYS, EPOCH_US, element_of, numeric};
 use crate::pg::problem::{Problem, Result};
 
 type Values<'a> = &'a [Option<&'a [u8]>];
@@ -150,7 +150,7 @@ fn from_binary(values: Values, of: &Type) -> Result<ArrayRef> {
             Some(i32::from_be_bytes(bytes)).filter(|days| *days != i32::MIN)?.checked_add(EPOCH_DAYS)
         })?),
         Type::TIME => Arc::new(fixed::<Time64MicrosecondType, _>(values, of, |bytes| {
-            Some(i64::from_be_bytes(bytes)).filter(|time_us| (0..86_400_000_000).contains(time_us))
+            Some(i64::from_be_bytes(bytes)).filter(|time_us| (0..DAY_US).contains(time_us))
         })?),
         Type::TIMESTAMP | Type::TIMESTAMPTZ => {
             let read = |bytes| Some(i64::from_be_bytes(bytes)).filter(|us| *us != i64::MIN)?.checked_add(EPOCH_US);

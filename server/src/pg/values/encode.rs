@@ -14,10 +14,8 @@ use chrono::{Datelike, NaiveDate};
 use pgwire::api::Type;
 use tine_engine::{Rows, Style};
 
-use super::{EPOCH_DAYS, EPOCH_US, element_of, numeric, postgres_type, tine_type};
+use super::{DAY_US, EPOCH_DAYS, EPOCH_US, element_of, numeric, postgres_type, tine_type};
 use crate::pg::problem::{Problem, Result};
-
-const DAY_US: i64 = 86_400_000_000;
 
 /// Writes the values of one column.
 pub(in crate::pg) struct Encoder {

@@ -10,9 +10,10 @@ use pgwire::api::Type;
 pub(super) use decode::{argument, decode, take_field};
 pub(super) use encode::{Encoder, framed};
 
+const DAY_US: i64 = 86_400_000_000;
 /// PostgreSQL's epoch is 2000-01-01.
 const EPOCH_DAYS: i32 = 10_957;
-const EPOCH_US: i64 = EPOCH_DAYS as i64 * 86_400_000_000;
+const EPOCH_US: i64 = EPOCH_DAYS as i64 * DAY_US;
 
 /// Each type, its array type, its name in SQL, and its size if that is fixed.
 pub(super) static TYPES: [(Type, Type, &str, i16); 21] = [
