@@ -10,7 +10,7 @@ use tine_state::{Key, Keyed, Snapshot, Txid};
 
 use super::{CHUNK_ROWS, Emitter};
 use crate::catalog::Entry;
-use crate::layout::{Layout, row_of};
+use crate::layout::Layout;
 use crate::row::{Codec, Encoded};
 use crate::wiring::column_types;
 
@@ -45,13 +45,13 @@ impl Scan {
         mut emit: impl FnMut(Batch) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let mut rows = Emitter::new(self.layout.decoder(&self.types, &self.wanted)?);
-        let mut reader = snapshot.reader(self.layout.state);
+        let (mut reader, mut unpacker) = (snapshot.reader(self.layout.state), self.layout.unpacker());
         reader.scan(hashes)?;
         while let Some(entry) = reader.next_entry()? {
-            row_of(&entry).into_iter().for_each(|row| rows.push(row, entry.weight()));
-            if rows.is_full() {
-                emit(rows.take()?)?;
-            }
+            unpacker.each_row(&entry, |row, weight| {
+                rows.push(row, weight);
+                if rows.is_full() { emit(rows.take()?) } else { Ok(()) }
+            })?;
         }
         emit(rows.take()?)
     }
@@ -137,8 +137,7 @@ pub fn lookup(scan: Scan, inputs: &[DataType], probe: Probe) -> Result<impl Bolt
     let input_keys: Vec<usize> = bound.iter().map(|(_, key)| *key).collect();
     let mut source_of =
         |column: &usize| bound.iter().position(|(own, _)| own == column).map(|position| bound.remove(position).1);
-    let mut sources: Vec<usize> =
-        layout.key.iter().chain(&layout.suffix).take(sought).filter_map(&mut source_of).collect();
+    let mut sources: Vec<usize> = layout.seekable().take(sought).filter_map(&mut source_of).collect();
     let (prefix, key) = (Codec::new(inputs, sources.split_off(layout.key.len()))?, Codec::new(inputs, sources)?);
     // What the index does not settle is compared afterwards.
     bound.iter().for_each(|(column, _)| wanted[*column] = types[*column].clone());
@@ -147,7 +146,7 @@ pub fn lookup(scan: Scan, inputs: &[DataType], probe: Probe) -> Result<impl Bolt
     let mut found = Emitter::new(layout.decoder(&types, &wanted)?);
     let mut sought: [Encoded; 3] = Default::default();
     let mut parents: Vec<u32> = Vec::new();
-    let mut check = layout.decoder(&types, &wanted)?;
+    let (mut check, mut unpacker) = (layout.decoder(&types, &wanted)?, layout.unpacker());
 
     Ok(super::stateless::each(move |batch, out| {
         let mut reader = out.transaction().snapshot.reader(layout.state);
@@ -169,21 +168,21 @@ pub fn lookup(scan: Scan, inputs: &[DataType], probe: Probe) -> Result<impl Bolt
             let mut matched = false;
             if nulls.iter().all(|nulls| nulls.is_valid(row)) {
                 reader.seek(Key::new(keys.row(row)), prefixes.row(row))?;
+                unpacker.restart();
                 while let Some(entry) = reader.next_entry()?.filter(|entry| entry.suffix.starts_with(prefixes.row(row)))
                 {
-                    let Some(parts) = row_of(&entry) else { continue };
-                    if !stored_rest.is_empty() {
-                        check.push(parts);
-                        if stored_rest.encode(&check.finish()?, 1)?.row(0) != rests.row(row) {
-                            continue;
+                    unpacker.each_row(&entry, |parts, weight| {
+                        if !stored_rest.is_empty() {
+                            check.push(parts);
+                            if stored_rest.encode(&check.finish()?, 1)?.row(0) != rests.row(row) {
+                                return Ok(());
+                            }
                         }
-                    }
-                    matched = true;
-                    found.push(parts, batch.weight(row) * entry.weight());
-                    parents.push(row as u32);
-                    if parents.len() >= CHUNK_ROWS {
-                        emit(&mut found, &mut parents)?;
-                    }
+                        matched = true;
+                        found.push(parts, batch.weight(row) * weight);
+                        parents.push(row as u32);
+                        if parents.len() >= CHUNK_ROWS { emit(&mut found, &mut parents) } else { Ok(()) }
+                    })?;
                 }
             }
             if keeps_unmatched && !matched {

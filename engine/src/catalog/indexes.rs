@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tine_planner::plan::{Op, Plan};
+use arrow::datatypes::DataType;
+use tine_planner::plan::{Expr, Func, Op, Order, Plan, Rank};
 use tine_planner::{Body, Definition, Kind, Relation};
 
 use super::{Catalog, Entry, ROWS_NODE, state_id};
@@ -13,16 +14,24 @@ use crate::layout::Layout;
 /// The node whose own state holds exactly the plan's output, and which of its columns each output column is.
 pub(crate) fn own_state(plan: &Plan) -> Option<(usize, Vec<usize>)> {
     let output = &plan.nodes[plan.output];
-    let (position, columns) = match &output.op {
-        Op::Project(exprs) => {
-            (output.inputs[0], exprs.iter().map(|expr| expr.as_column()).collect::<Option<Vec<_>>>()?)
-        }
-        _ => (plan.output, (0..output.types.len()).collect()),
-    };
+    let position = if matches!(output.op, Op::Project(_)) { output.inputs[0] } else { plan.output };
     let node = &plan.nodes[position];
-    let is_whole = columns.len() == node.types.len() && (0..columns.len()).all(|column| columns.contains(&column));
-    let is_lasting = !node.per_batch && node.expiry.is_empty() && node.types.iter().all(|of| !of.is_null());
-    (is_whole && is_lasting && matches!(node.op, Op::Aggregate(_) | Op::Upsert { .. })).then_some((position, columns))
+    // Only where nothing is retracted are the stored rows just the top ones. Its last column is the rank.
+    let is_top = matches!(node.op, Op::TopN { rank: Rank::RowNumber, skip: 0, append_only: true, .. });
+    let stored = node.types.len() - usize::from(is_top);
+    let column = |expr: &Expr| match expr {
+        Expr::Call(Func::Cast(DataType::Int64), operands) => operands[0].as_column().filter(|own| *own == stored),
+        _ => expr.as_column(),
+    };
+    let columns: Vec<usize> = match &output.op {
+        Op::Project(exprs) => exprs.iter().map(column).collect::<Option<_>>()?,
+        _ => (0..output.types.len()).collect(),
+    };
+    let shows_rank = is_top && columns.contains(&stored) && !node.types[stored].is_null();
+    let is_whole = columns.len() == stored + usize::from(shows_rank) && (0..stored).all(|own| columns.contains(&own));
+    let is_lasting = !node.per_batch && node.expiry.is_empty() && node.types[..stored].iter().all(|of| !of.is_null());
+    let holds_rows = is_top || matches!(node.op, Op::Aggregate(_) | Op::Upsert { .. });
+    (is_whole && is_lasting && holds_rows).then_some((position, columns))
 }
 
 /// `sought` is the narrowest set of columns that a function looks the relation up by.
@@ -34,7 +43,20 @@ fn layout(id: u64, kind: Kind, relation: &Relation, sought: Option<&[usize]>) ->
             .then(|| Layout::weighted(state_id(id, ROWS_NODE, 0), key, width));
     };
     let shown = |own: usize| columns.iter().position(|column| *column == own).unwrap_or(own);
+    let state = state_id(id, node, 0);
     let (keys, can_split): (Vec<usize>, bool) = match &relation.plan.nodes[node].op {
+        Op::TopN { keys, order, .. } => {
+            let rank = relation.plan.nodes[node].types.len() - 1;
+            let order = order.iter().map(|order| Order { column: shown(order.column), ..*order }).collect();
+            let (key, suffix) = ((0..*keys).map(shown).collect(), (*keys..rank).map(shown).collect());
+            return Some(Layout {
+                state,
+                key,
+                suffix,
+                value: Some((rank..width).map(shown).collect()),
+                order: Some(order),
+            });
+        }
         Op::Aggregate(aggregate) => (
             (0..aggregate.keys).map(shown).collect(),
             aggregate.calls.iter().all(|call| accumulates(call, aggregate.append_only)),
@@ -47,7 +69,7 @@ fn layout(id: u64, kind: Kind, relation: &Relation, sought: Option<&[usize]>) ->
     let sought =
         sought.filter(|sought| can_split && !sought.is_empty() && sought.iter().all(|column| keys.contains(column)));
     let (key, suffix) = keys.iter().partition(|column| sought.is_none_or(|sought| sought.contains(column)));
-    Some(Layout { state: state_id(id, node, 0), key, suffix, value: Some(value) })
+    Some(Layout { state, key, suffix, value: Some(value), order: None })
 }
 
 impl Catalog {
@@ -109,8 +131,7 @@ impl Catalog {
     /// Whether a look-up reads few rows besides its matches. By only some of its columns, it might read a hot key's all.
     fn finds_directly(&self, relation: &str, columns: &[usize]) -> bool {
         let Some(layout) = self.layout_for(relation, columns) else { return false };
-        let settled: Vec<&usize> =
-            layout.key.iter().chain(&layout.suffix).take_while(|it| columns.contains(it)).collect();
+        let settled: Vec<&usize> = layout.seekable().take_while(|it| columns.contains(it)).collect();
         let are_settled = |columns: &[usize]| columns.iter().all(|column| settled.contains(&column));
         let unique = self.names.relation(relation).and_then(|relation| relation.traits.unique.as_deref());
         are_settled(columns) || unique.is_some_and(are_settled)

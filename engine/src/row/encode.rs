@@ -241,7 +241,7 @@ fn header(is_negative: bool, len: u32) -> u8 {
 }
 
 #[inline(always)]
-pub(super) fn narrow(out: &mut Vec<u8>, value: i64) {
+pub(crate) fn narrow(out: &mut Vec<u8>, value: i64) {
     let (bytes, len) = narrow_bytes(value);
     append_prefix(out, bytes, len);
 }

@@ -24,7 +24,7 @@ use tine_planner::type_name;
 use tine_runtime::Failure;
 
 pub(crate) use decode::Decoder;
-pub(crate) use encode::Encoded;
+pub(crate) use encode::{Encoded, narrow as write_number};
 
 const PRESENT: u8 = 2;
 const LIST_END: u8 = 1;
