@@ -58,8 +58,8 @@ impl RowFormat {
             let nulls = batch.columns[..keys]
                 .iter()
                 .fold(None, |nulls, key| NullBuffer::union(nulls.as_ref(), key.logical_nulls().as_ref()));
-            let batch =
-                nulls.map_or(Ok(batch.clone()), |nulls| batch.filter(&BooleanArray::from(nulls.into_inner())))?;
+            let batch = nulls
+                .map_or_else(|| Ok(batch.clone()), |nulls| batch.filter(&BooleanArray::from(nulls.into_inner())))?;
             self.encode(&batch)?.send(out)
         })
     }

@@ -10,6 +10,7 @@ pub mod as_of;
 pub mod join;
 pub mod keying;
 pub mod log;
+pub mod lookup;
 pub mod order;
 pub mod over;
 mod overlay;

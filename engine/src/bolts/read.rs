@@ -1,17 +1,15 @@
-//! Reads stored rows from a snapshot: all of them, or those of some keys.
+//! Reads all of a relation's stored rows from a snapshot.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use arrow::array::UInt32Array;
 use arrow::datatypes::DataType;
 use tine_runtime::{Backlog, Batch, Bolt, Collector, Cut, Failure, Next, Output, Split, Spout, Waker};
-use tine_state::{Key, Keyed, Snapshot, Txid};
+use tine_state::{Keyed, Snapshot, Txid, hashes_of};
 
-use super::{CHUNK_ROWS, Emitter};
+use super::Emitter;
 use crate::catalog::Entry;
 use crate::layout::Layout;
-use crate::row::{Codec, Encoded};
 use crate::wiring::column_types;
 
 const SPLIT_BYTES: u64 = 1 << 20;
@@ -27,8 +25,7 @@ pub struct Scan {
 /// Ranges of hashes that each cover about a megabyte of a state of this size.
 pub fn hash_ranges(bytes: u64) -> impl Iterator<Item = RangeInclusive<u64>> {
     let splits = bytes.div_ceil(SPLIT_BYTES) as usize;
-    let start = move |split: usize| ((split as u128) << 64) / splits as u128;
-    (0..splits).map(move |split| start(split) as u64..=(start(split + 1) - 1) as u64)
+    (0..splits).map(move |split| hashes_of(split, splits))
 }
 
 impl Scan {
@@ -118,78 +115,4 @@ impl Spout for SnapshotSpout {
             total_bytes: Some(self.ranges.len() as u64 * SPLIT_BYTES),
         }
     }
-}
-
-/// What a look-up compares: each column of the stored relation, with the input column that has its value.
-pub struct Probe {
-    pub bound: Vec<(usize, usize)>,
-    pub keeps_unmatched: bool,
-    pub nulls_match: bool,
-}
-
-/// Appends the stored rows that match each input row.
-pub fn lookup(scan: Scan, inputs: &[DataType], probe: Probe) -> Result<impl Bolt + use<>, Failure> {
-    let Scan { layout, types, mut wanted } = scan;
-    let Probe { mut bound, keeps_unmatched, nulls_match } = probe;
-    let sought = layout
-        .bound_by(&bound.iter().map(|(column, _)| *column).collect::<Vec<_>>())
-        .ok_or("this index does not serve the look-up")?;
-    let input_keys: Vec<usize> = bound.iter().map(|(_, key)| *key).collect();
-    let mut source_of =
-        |column: &usize| bound.iter().position(|(own, _)| own == column).map(|position| bound.remove(position).1);
-    let mut sources: Vec<usize> = layout.seekable().take(sought).filter_map(&mut source_of).collect();
-    let (prefix, key) = (Codec::new(inputs, sources.split_off(layout.key.len()))?, Codec::new(inputs, sources)?);
-    // What the index does not settle is compared afterwards.
-    bound.iter().for_each(|(column, _)| wanted[*column] = types[*column].clone());
-    let (stored_rest, input_rest) =
-        (Codec::new(&types, bound.iter().map(|pair| pair.0))?, Codec::new(inputs, bound.iter().map(|pair| pair.1))?);
-    let mut found = Emitter::new(layout.decoder(&types, &wanted)?);
-    let mut sought: [Encoded; 3] = Default::default();
-    let mut parents: Vec<u32> = Vec::new();
-    let (mut check, mut unpacker) = (layout.decoder(&types, &wanted)?, layout.unpacker());
-
-    Ok(super::stateless::each(move |batch, out| {
-        let mut reader = out.transaction().snapshot.reader(layout.state);
-        for (codec, encoded) in [&key, &prefix, &input_rest].into_iter().zip(&mut sought) {
-            codec.encode_into(&batch.columns, batch.len, &[], encoded)?;
-        }
-        let [keys, prefixes, rests] = &sought;
-        let nulls: Vec<_> =
-            input_keys.iter().filter(|_| !nulls_match).filter_map(|&key| batch.columns[key].logical_nulls()).collect();
-        let mut emit = |found: &mut Emitter<3>, parents: &mut Vec<u32>| {
-            let mut joined = found.take()?;
-            let is_each_once = parents.iter().copied().eq(0..batch.len as u32);
-            let inputs = if is_each_once { batch.clone() } else { batch.take(&UInt32Array::from(parents.clone()))? };
-            parents.clear();
-            joined.columns.splice(..0, inputs.columns);
-            out.emit(joined)
-        };
-        for row in 0..batch.len {
-            let mut matched = false;
-            if nulls.iter().all(|nulls| nulls.is_valid(row)) {
-                reader.seek(Key::new(keys.row(row)), prefixes.row(row))?;
-                unpacker.restart();
-                while let Some(entry) = reader.next_entry()?.filter(|entry| entry.suffix.starts_with(prefixes.row(row)))
-                {
-                    unpacker.each_row(&entry, |parts, weight| {
-                        if !stored_rest.is_empty() {
-                            check.push(parts);
-                            if stored_rest.encode(&check.finish()?, 1)?.row(0) != rests.row(row) {
-                                return Ok(());
-                            }
-                        }
-                        matched = true;
-                        found.push(parts, batch.weight(row) * weight);
-                        parents.push(row as u32);
-                        if parents.len() >= CHUNK_ROWS { emit(&mut found, &mut parents) } else { Ok(()) }
-                    })?;
-                }
-            }
-            if keeps_unmatched && !matched {
-                found.push_nulls(batch.weight(row));
-                parents.push(row as u32);
-            }
-        }
-        emit(&mut found, &mut parents)
-    }))
 }

@@ -50,7 +50,7 @@ impl Collected {
     pub(super) fn into_bolt(self, key: Codec, number: usize, expiry: Option<Moment>) -> impl Bolt {
         each(move |batch, out| {
             let batch = picked(&self.call, &batch)
-                .map_or(Ok(batch.clone()), |picked| batch.filter(&BooleanArray::from(picked.into_inner())))?;
+                .map_or_else(|| Ok(batch.clone()), |picked| batch.filter(&BooleanArray::from(picked.into_inner())))?;
             let mut values = Encoded::default();
             self.codec.encode_into(&batch.columns, batch.len, &prefix(number), &mut values)?;
             let (keys, expiry) = (key.encode(&batch.columns, batch.len)?, expiry.map(|moment| times(&batch, moment)));
