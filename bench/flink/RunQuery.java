@@ -38,7 +38,7 @@ public final class RunQuery {
             } else {
                 writeFinalRows(query, Path.of(paths[1]));
             }
-            System.out.println((System.nanoTime() - start) / 1e9);
+            System.out.println("seconds " + (System.nanoTime() - start) / 1e9);
         }
         // A cancelled job's threads may linger.
         Runtime.getRuntime().exit(0);

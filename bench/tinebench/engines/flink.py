@@ -64,14 +64,14 @@ def measure(job: Job, stem: Path, runs: int) -> Measurement:
     if job.check:
         job.check(rows)
     # The first job on empty input loads the blackhole's and the checkpoints' classes, so the second is the start-up.
-    start_up, *totals = map(float, usage.stdout.split()[-runs - 1 :])
+    start_up, *totals = _seconds(usage)[-runs - 1 :]
     return Measurement([total - start_up for total in totals], usage.peak_bytes)
 
 
 def seconds_in_one_jvm(jobs: Mapping[str, Job], stem: Path) -> dict[str, float]:
     """One run of each, warmed and less its start-up as in `measure`, but without its memory or its answer."""
     scripts = [script for name, job in jobs.items() for script in _write_scripts(job, Path(f"{stem}_{name}"))]
-    seconds = list(map(float, _run(scripts).stdout.split()[-len(scripts) :]))
+    seconds = _seconds(_run(scripts))
     return {name: full - empty for name, empty, full in zip(jobs, seconds[1::3], seconds[2::3], strict=True)}
 
 
@@ -96,6 +96,11 @@ def _run(jobs: process.Command, jars: Sequence[Path] = ()) -> process.Usage:
     usage = process.run(["java", *JVM_OPTIONS, "-cp", class_path, "RunQuery", *jobs])
     cache.remove(CHECKPOINTS)
     return usage
+
+
+def _seconds(usage: process.Usage) -> list[float]:
+    """Each job's. Flink logs to the same stream, as when a job is cancelled."""
+    return [float(line.split()[1]) for line in usage.stdout.splitlines() if line.startswith("seconds ")]
 
 
 def _class_path() -> str:
