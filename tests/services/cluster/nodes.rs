@@ -83,7 +83,9 @@ impl Drop for Script {
 #[ignore = "needs ZooKeeper; run tests/services/run"]
 fn the_example_script_starts_three_nodes_and_stops_them() {
     let (sandbox, ports) = (Sandbox::new(), [free_port(), free_port()]);
-    let mut command = Command::new(example("cluster.sh"));
+    // A shell cannot trap a signal that it inherits as ignored, as Ctrl-C is if the tests run in the background.
+    let mut command = Command::new("env");
+    command.args(["--default-signal=INT", &example("cluster.sh")]);
     command.arg(sandbox.path("a cluster")).env("TINE", sandbox.command(&[]).get_program());
     command.env("ZOOKEEPER_PORT", ports[0].to_string()).env("TINE_HTTP", format!("127.0.0.1:{}", ports[1]));
     command.envs([("TINE_PG", "off"), ("TINE_THRIFT", "off")]).env("XDG_STATE_HOME", sandbox.path("home"));
