@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tine_state::Store;
 
 use crate::shared::{Home, SharedDisk, head_path};
-use crate::{Cluster, Error, Pin, Result, Spec, Version, Warn, patiently, random_id};
+use crate::{Cluster, Error, Pin, Result, Spec, Warn, patiently, random_id};
 
 impl Cluster {
     /// Writes each topology as it is at one txid, from the storage. It needs no worker.
@@ -31,7 +31,7 @@ impl Cluster {
         self.pinned(|cache| {
             let (mut restored, mut refusal) = (Vec::new(), None);
             let mut begin = |name: &str| -> Result<_> {
-                self.vacancy(name, cache)?;
+                self.check_vacancy(name, cache)?;
                 let spec = Spec::new(name);
                 let disk = SharedDisk::claim(self.home(&spec.id), 0, &cache.join(&spec.id), |_| {})?
                     .ok_or_else(|| name_taken(name))?;
@@ -43,13 +43,9 @@ impl Cluster {
             Store::read_backup(input, "that was sent".into(), ledger_of)
                 .map_err(|error| refusal.unwrap_or(error.into()))?;
             // An empty topology may have been written to while the backup was read, which leaves its spec as it was.
-            let versions = restored.iter().map(|spec| self.vacancy(&spec.name, cache)).collect::<Result<Vec<_>>>()?;
-            for (spec, version) in restored.iter().zip(versions) {
-                let is_made = match version {
-                    Some(version) => self.zookeeper.swap(&Spec::key(&spec.name), spec, version)?.is_some(),
-                    None => self.zookeeper.create(&Spec::key(&spec.name), spec)?,
-                };
-                is_made.then_some(()).ok_or_else(|| name_taken(&spec.name))?;
+            restored.iter().try_for_each(|spec| self.check_vacancy(&spec.name, cache))?;
+            for spec in &restored {
+                while !self.install(spec, cache)? {}
             }
             Ok(restored.into_iter().map(|spec| spec.name).collect())
         })
@@ -70,11 +66,20 @@ impl Cluster {
         Home { cluster: self.clone(), topology: topology.into(), warn: unheard() }
     }
 
-    /// Refuses a name whose topology has state. Gives the version of its spec, if it has one.
-    fn vacancy(&self, name: &str, cache: &Path) -> Result<Option<Version>> {
-        match self.zookeeper.read::<Spec>(&Spec::key(name))? {
-            Some((spec, _)) if self.peek(&spec, cache)?.is_some() => Err(name_taken(name)),
-            found => Ok(found.map(|(_, version)| version)),
+    /// Refuses a name whose topology has state.
+    fn check_vacancy(&self, name: &str, cache: &Path) -> Result<()> {
+        self.zookeeper.read::<Spec>(&Spec::key(name))?.map_or(Ok(()), |(spec, _)| self.check_empty(&spec, cache))
+    }
+
+    fn check_empty(&self, spec: &Spec, cache: &Path) -> Result<()> {
+        self.peek(spec, cache)?.map_or(Ok(()), |_| Err(name_taken(&spec.name)))
+    }
+
+    /// False if something else happened to that name at the same moment.
+    fn install(&self, spec: &Spec, cache: &Path) -> Result<bool> {
+        match self.zookeeper.read::<Spec>(&Spec::key(&spec.name))? {
+            Some(old) => self.replace(old, spec, |old| self.check_empty(old, cache)),
+            None => self.zookeeper.create(&Spec::key(&spec.name), spec),
         }
     }
 

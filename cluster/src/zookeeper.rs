@@ -146,6 +146,22 @@ impl ZooKeeper {
         })
     }
 
+    /// Swaps a record and the value at `path`, both or neither. Says which.
+    pub(crate) fn swap_both<R: Record>(
+        &self,
+        (key, record, version): (&str, &R, Version),
+        (path, value, path_version): (&str, &impl Serialize, Version),
+    ) -> Result<bool> {
+        let writes = [(path_of::<R>(key), json(record), version), (path.into(), json(value), path_version)];
+        self.call(async move |client| {
+            let mut writer = client.new_multi_writer();
+            for (path, data, version) in &writes {
+                writer.add_set_data(&format!("{ROOT}/{path}"), data, Some(*version))?;
+            }
+            unless(&OVERTAKEN, writer.commit().await.map_err(Into::into)).map(|written| written.is_some())
+        })
+    }
+
     pub(crate) fn remove_at(&self, path: &str) -> Result<()> {
         let (shared, path) = (self.0.clone(), format!("{ROOT}/{path}"));
         let forgetting = (shared.clone(), path.clone());

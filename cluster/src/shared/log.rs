@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tine_state::disk::{Edit, Record};
 
 use super::{Collector, GENERATION_SHIFT, Home};
-use crate::{Cluster, Error, Result, Version, random_id};
+use crate::{Cluster, Error, Result, Spec, Version, random_id};
 
 /// The log starts again from a copy of all records when it has this many objects, or outweighs that copy.
 const OBJECTS_MAX: u64 = 1000;
@@ -44,7 +44,24 @@ pub(crate) fn head_path(topology: &str) -> String {
 impl Cluster {
     /// The lowest epoch that is later than that of every coordinator which the topology has had.
     pub fn next_epoch(&self, topology: &str) -> Result<u64> {
-        Ok(self.zookeeper.read_at::<Head>(&head_path(topology))?.map_or(0, |(head, _)| head.epoch + 1))
+        // None is later than that of a topology that was replaced.
+        Ok(self.zookeeper.read_at::<Head>(&head_path(topology))?.map_or(0, |(head, _)| head.epoch.wrapping_add(1)))
+    }
+
+    /// Puts `new` in the place of `old`, which can then commit nothing more. `check` judges the state of `old`. If that
+    /// or its spec changes meanwhile, nothing is replaced, and this gives false.
+    pub(crate) fn replace(
+        &self,
+        (old, version): (Spec, Version),
+        new: &Spec,
+        check: impl FnOnce(&Spec) -> Result<()>,
+    ) -> Result<bool> {
+        let path = head_path(&old.id);
+        self.zookeeper.create_at(&path, &Head::default())?;
+        let Some((head, head_version)) = self.zookeeper.read_at::<Head>(&path)? else { return Ok(false) };
+        check(&old)?;
+        let closed = Head { epoch: u64::MAX, claim: random_id(), ..head };
+        self.zookeeper.swap_both((&Spec::key(&new.name), new, version), (&path, &closed, head_version))
     }
 }
 

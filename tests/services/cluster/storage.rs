@@ -113,4 +113,11 @@ fn a_restore_spares_what_was_written_while_it_was_being_sent() {
     let answer = std::io::read_to_string(upload).unwrap();
     assert!(answer.contains("a restore replaces nothing"), "{answer}");
     assert_eq!(cluster.query("SELECT * FROM new"), ["1"]);
+
+    // One that stays empty makes way.
+    cluster.tine(&["kill", "tine", "--purge"]).succeeds();
+    sql("SELECT 1");
+    cluster.tine(&["state", "restore", "backup"]).succeeds();
+    sql("INSERT INTO old VALUES (2)");
+    assert_eq!(cluster.query("SELECT * FROM old"), ["2"]);
 }
